@@ -1,0 +1,1 @@
+"""What producers and the worker agree on. Nothing here imports a client library."""

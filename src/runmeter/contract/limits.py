@@ -1,0 +1,21 @@
+"""The bounds of the wire format. Lengths count characters."""
+
+WIRE_VERSION = 1
+MAX_RECORD_BYTES = 512 * 1024
+
+MAX_NAME_LENGTH = 256
+MAX_IDENTITY_LENGTH = 512
+MAX_LABELS = 32
+MAX_LABEL_KEY_LENGTH = 128
+
+MAX_TOKENS = 10**12
+MAX_SEQUENCE = 10**9
+MAX_TIME_MS = 4_102_444_800_000  # 2100-01-01
+MAX_PRICE_VERSION = 2**31 - 1
+
+KEY_PATTERN = r"^[0-9A-Za-z_-]{1,64}$"
+# No spaces, so that a sentence cannot pass for a code.
+CODE_PATTERN = r"^[A-Za-z0-9_.:-]{1,128}$"
+NAME_PATTERN = r"^[^\x00-\x1f]+$"
+
+HEARTBEAT_INTERVAL_S = 30

@@ -1,0 +1,180 @@
+"""The wire format: a record holds segments, and a segment holds some events of one run.
+
+The shapes are typed dictionaries, so the producer builds them at no cost and the worker
+validates the very same definitions. An absent value is left out, never null.
+"""
+
+from typing import Annotated, Literal, NotRequired
+
+from pydantic import AfterValidator, ConfigDict, Field, with_config
+from typing_extensions import TypedDict
+
+from runmeter.contract import limits
+from runmeter.contract.identity import encode_identity
+
+_closed = with_config(ConfigDict(extra="forbid", strict=True))
+_storable = AfterValidator(encode_identity)
+
+Key = Annotated[str, Field(pattern=limits.KEY_PATTERN)]
+Code = Annotated[str, Field(pattern=limits.CODE_PATTERN)]
+Name = Annotated[str, Field(max_length=limits.MAX_NAME_LENGTH, pattern=limits.NAME_PATTERN)]
+Identity = Annotated[str, Field(max_length=limits.MAX_IDENTITY_LENGTH), _storable]
+LabelKey = Annotated[str, Field(max_length=limits.MAX_LABEL_KEY_LENGTH), _storable]
+Tokens = Annotated[int, Field(ge=0, le=limits.MAX_TOKENS)]
+Count = Annotated[int, Field(ge=0, le=limits.MAX_SEQUENCE)]
+Ordinal = Annotated[int, Field(ge=1, le=limits.MAX_SEQUENCE)]
+Millis = Annotated[int, Field(ge=0, le=limits.MAX_TIME_MS)]
+Total = Annotated[int, Field(ge=0, le=2**53 - 1)]
+
+PlainStepType = Literal[
+    "model_call",
+    "tool_requested",
+    "tool_started",
+    "tool_completed",
+    "tool_failed",
+    "context_compressed",
+]
+ExecutionStatus = Literal["completed", "failed", "timeout", "cancelled", "interrupted"]
+VerificationStatus = Literal["passed", "failed", "not_run"]
+StopReason = Literal["stop", "length", "tool_use", "content_filter", "error", "cancelled", "other"]
+
+# sequence, type, iteration, at_ms. Most events are plain steps, so they travel as arrays.
+Step = Annotated[tuple[Ordinal, PlainStepType, Count, Millis], Field(strict=False)]
+
+
+@_closed
+class Attribution(TypedDict, total=False):
+    """Whom and what a turn was for. The customer travels in every segment instead."""
+
+    user_id: Identity
+    session_id: Identity
+    owner: Identity
+    origin: Identity
+    trace_id: Identity
+    platform: Identity
+    endpoint: Identity
+    conversation_id: Identity
+    thread_id: Identity
+    message_id: Identity
+    job_id: Identity
+    job_schedule: Identity
+    job_creator: Identity
+    job_target: Identity
+    labels: Annotated[dict[LabelKey, Identity], Field(max_length=limits.MAX_LABELS)]
+
+
+@_closed
+class Start(Attribution):
+    """Sequence 0 of a run. A child repeats its root's attribution."""
+
+    at_ms: Millis
+
+
+@_closed
+class Counts(TypedDict, total=False):
+    """What a provider reported for one call. A count that it did not report is absent."""
+
+    input_tokens: Tokens
+    output_tokens: Tokens
+    # Parts of input_tokens.
+    cache_read_tokens: Tokens
+    cache_write_tokens: Tokens
+    input_audio_tokens: Tokens
+    # Part of cache_write_tokens.
+    cache_write_1h_tokens: Tokens
+    # Part of both cache_read_tokens and input_audio_tokens.
+    cache_read_audio_tokens: Tokens
+    # Parts of output_tokens.
+    reasoning_tokens: Tokens
+    output_audio_tokens: Tokens
+    web_searches: Count
+
+
+@_closed
+class Call(Counts):
+    """The `model_finished` step of one attempt, which began `duration_ms` before `at_ms`."""
+
+    sequence: Ordinal
+    iteration: Count
+    at_ms: Millis
+    duration_ms: Millis
+    # This was the run's nth model call to begin.
+    number: Ordinal
+    provider: Name
+    model: Name
+    response_model: NotRequired[Name]
+    stop_reason: NotRequired[StopReason]
+    # Absent for the standard tier.
+    service_tier: NotRequired[Code]
+    # Something else was billed that no rate describes, so the cost is unknown.
+    other_unit: NotRequired[Code]
+    # The attempt is proven free, whatever the model.
+    not_billed: NotRequired[Literal[True]]
+
+
+@_closed
+class End(TypedDict):
+    """The `finished` or `failed` step. Its counts tell what is missing from what never was."""
+
+    sequence: Ordinal
+    at_ms: Millis
+    execution_status: ExecutionStatus
+    verification_status: VerificationStatus
+    error_type: NotRequired[Code]
+    iterations: Count
+    model_calls: Count
+    tool_calls: Count
+    children: Count
+
+
+@_closed
+class Pin(TypedDict):
+    """The price version that the root's producer chose for the whole turn."""
+
+    version: Annotated[int, Field(ge=1, le=limits.MAX_PRICE_VERSION)]
+    content_hash: Key
+
+
+@_closed
+class Parent(TypedDict):
+    """Where a child run hangs in its turn."""
+
+    run_key: Key
+    root_key: Key
+    # Which of the parent's declared children this is. Absent if the parent could not declare it.
+    slot: NotRequired[Ordinal]
+
+
+@_closed
+class Segment(TypedDict):
+    """Some events of one run, with enough beside them to place, price and total them."""
+
+    run_key: Key
+    parent: NotRequired[Parent]
+    root_started_at_ms: Millis
+    agent: Identity
+    customer: NotRequired[Identity]
+    pin: NotRequired[Pin]
+    start: NotRequired[Start]
+    steps: NotRequired[list[Step]]
+    calls: NotRequired[list[Call]]
+    end: NotRequired[End]
+
+
+@_closed
+class Record(TypedDict):
+    """One Kafka record, keyed by `producer`. Without segments it is a heartbeat."""
+
+    version: Annotated[int, Field(ge=limits.WIRE_VERSION, le=limits.WIRE_VERSION)]
+    # New for each process and fork.
+    producer: Key
+    service: Identity
+    # Counts this producer's records from 1.
+    number: Total
+    sent_at_ms: Millis
+    # Every event in this record and the earlier ones, plus `dropped`.
+    emitted: Total
+    # Every event that the producer has given up on so far.
+    dropped: Total
+    closed: bool
+    segments: list[Segment]

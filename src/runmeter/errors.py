@@ -1,0 +1,40 @@
+"""The errors that runmeter raises on purpose. Their text is safe to show: it holds no secret."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class RunmeterError(Exception):
+    """The base of them all. The command line prints these without a traceback."""
+
+
+class InvalidSettings(RunmeterError, ValueError):
+    """A setting is missing or wrong."""
+
+
+class InvalidUsage(RunmeterError, ValueError):
+    """A token count is not a whole number within bounds."""
+
+
+class InvalidPrices(RunmeterError, ValueError):
+    """A price file or its publication was refused."""
+
+
+class Unavailable(RunmeterError):
+    """A service is unreachable, unconfigured or not initialised."""
+
+
+class MissingExtra(RunmeterError, ImportError):
+    """An optional part of runmeter is not installed."""
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Wrap imports of optional libraries, so that a missing one names the extra to install."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise MissingExtra(
+            f"This needs the '{extra}' extra, because {error.name} is not installed. "
+            f"In a checkout of runmeter, run: pip install '.[{extra}]'"
+        ) from error
