@@ -1,0 +1,156 @@
+"""Finds Java, Kafka's jars and PostgreSQL, and installs what is missing into a cache."""
+
+import asyncio
+import hashlib
+import logging
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
+
+import platformdirs
+from filelock import FileLock
+
+from runmeter.errors import InvalidSettings, Unavailable
+from runmeter.local.process import Process
+
+OLDEST_JAVA = 17
+OLDEST_POSTGRES = 14
+
+_POM = Path(__file__).with_name("kafka-pom.xml")
+# Where Debian, Red Hat, Homebrew and Postgres.app put servers that are not on the PATH.
+_POSTGRES_FOLDERS = (
+    "usr/lib/postgresql/*/bin",
+    "usr/pgsql-*/bin",
+    "opt/homebrew/opt/postgresql*/bin",
+    "usr/local/opt/postgresql*/bin",
+    "Applications/Postgres.app/Contents/Versions/*/bin",
+)
+
+log = logging.getLogger(__name__)
+
+
+def cache_dir() -> Path:
+    """Root uses the system's cache, because PostgreSQL's account cannot enter root's home."""
+    if os.geteuid() == 0:
+        return platformdirs.site_cache_path("runmeter")
+    return platformdirs.user_cache_path("runmeter")
+
+
+@cache
+def java() -> Path:
+    home = os.environ.get("JAVA_HOME")
+    for found in (home and shutil.which("java", path=Path(home, "bin")), shutil.which("java")):
+        if found and _major_version(Path(found)) >= OLDEST_JAVA:
+            return Path(found)
+    return _from_conda_forge("java", "openjdk 21.*") / "lib/jvm/bin/java"
+
+
+def postgres_bin_dir(version: int | None = None) -> Path:
+    """The folder of `postgres` and `initdb`: of this major version, or of any that will do."""
+    if chosen := os.environ.get("RUNMETER_POSTGRES_BIN"):
+        if _major_version(Path(chosen, "postgres")) < OLDEST_POSTGRES:
+            raise InvalidSettings(
+                f"RUNMETER_POSTGRES_BIN: {chosen} holds no PostgreSQL {OLDEST_POSTGRES} or later."
+            )
+        return Path(chosen).absolute()
+    for folder in _installed_postgres():
+        found = _major_version(folder / "postgres")
+        if found == version or (version is None and found >= OLDEST_POSTGRES):
+            return folder
+    version = version or 18
+    return _from_conda_forge(f"postgresql-{version}", f"postgresql {version}.*") / "bin"
+
+
+def kafka_jars() -> Path:
+    """The folder of Apache Kafka's jars. Maven fetches them, so the user's mirror is honoured."""
+
+    def fetch(folder: Path) -> None:
+        maven = shutil.which("mvn") or _from_conda_forge("maven", "maven 3.*") / "bin/mvn"
+        log.info("Fetching Apache Kafka with Maven into %s (once, about 45 MB)", folder)
+        folder.mkdir()
+        Process(
+            "Maven",
+            [
+                maven,
+                "--batch-mode",
+                "--file",
+                shutil.copy(_POM, folder),
+                "dependency:copy-dependencies",
+            ],
+            log_path=folder / "maven.log",
+            env={**os.environ, "JAVA_HOME": str(_java_home())},
+        ).wait()
+
+    return _cached(f"kafka-{hashlib.sha256(_POM.read_bytes()).hexdigest()[:8]}", fetch) / "jars"
+
+
+def _java_home() -> Path:
+    """Java is asked, because the program on the PATH may be only a launcher."""
+    settings = _output(java(), "-XshowSettings:properties", "-version")
+    return Path(re.findall(r"java\.home = (.*)", settings)[0])
+
+
+def _installed_postgres() -> Iterator[Path]:
+    on_path = shutil.which("initdb")
+    folders = [Path(on_path).resolve().parent] if on_path else []
+    for pattern in _POSTGRES_FOLDERS:
+        folders += sorted(Path("/").glob(pattern), reverse=True)
+    for folder in folders:
+        if os.geteuid() != 0 or all(above.stat().st_mode & 0o001 for above in folder.parents):
+            yield folder
+
+
+def _major_version(program: Path) -> int:
+    """0 for a program that is absent or does not run."""
+    version = re.search(
+        r"^(?:openjdk|java|postgres \(PostgreSQL\)) (\d+)", _output(program, "--version"), re.M
+    )
+    return int(version[1]) if version else 0
+
+
+def _output(*command: str | Path) -> str:
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    except OSError:
+        return ""
+    return done.stdout + done.stderr
+
+
+def _from_conda_forge(name: str, spec: str) -> Path:
+    async def install(prefix: Path) -> None:
+        import rattler
+
+        packages = await rattler.solve(
+            ["conda-forge"], [spec], virtual_packages=rattler.VirtualPackage.detect()
+        )
+        await rattler.install(packages, prefix, show_progress=sys.stderr.isatty())
+
+    def fetch(prefix: Path) -> None:
+        log.info("Installing %s from conda-forge into %s (once)", name, prefix)
+        try:
+            with ThreadPoolExecutor() as thread:
+                thread.submit(asyncio.run, install(prefix)).result()
+        except Exception as error:
+            raise Unavailable(f"Cannot install {name} from conda-forge: {error}") from error
+
+    return _cached(name, fetch)
+
+
+def _cached(name: str, fetch: Callable[[Path], None]) -> Path:
+    """Fetch into a folder of the cache once, even if interrupted or run twice at the same time."""
+    folder = cache_dir() / name
+    complete = folder / ".complete"
+    if not complete.exists():
+        cache_dir().mkdir(parents=True, exist_ok=True)
+        with FileLock(cache_dir() / f"{name}.lock"):
+            if not complete.exists():
+                shutil.rmtree(folder, ignore_errors=True)
+                fetch(folder)
+                complete.touch()
+    return folder

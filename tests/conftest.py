@@ -1,0 +1,170 @@
+"""Real Kafka and PostgreSQL for every test that asks, started once for the whole run."""
+
+import os
+import subprocess
+import sys
+import uuid
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import pytest
+
+from runmeter.settings import Settings
+from tests.support import create_topic, fetch, run_sync
+
+RUNMETER = [sys.executable, "-m", "runmeter"]
+# These choose the services under test. Any other variable could point a test at real data.
+KEPT_VARIABLES = {"RUNMETER_TEST_SERVICES", "RUNMETER_POSTGRES_BIN"}
+
+
+def pytest_configure():
+    for name in list(os.environ):
+        if name.upper().startswith("RUNMETER_") and name not in KEPT_VARIABLES:
+            del os.environ[name]
+    if os.environ.get("RUNMETER_TEST_SERVICES", "") not in ("", "local", "containers"):
+        raise pytest.UsageError("RUNMETER_TEST_SERVICES must be 'local' or 'containers'")
+
+
+def in_containers():
+    return os.environ.get("RUNMETER_TEST_SERVICES") == "containers"
+
+
+def unique(prefix):
+    return f"{prefix}_{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    from runmeter.local.postgres import Postgres
+    from tests.local.containers import postgres_container
+
+    with postgres_container() if in_containers() else throwaway(Postgres) as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def kafka():
+    from runmeter.local.kafka import Kafka
+    from tests.local.containers import kafka_container
+
+    with kafka_container() if in_containers() else throwaway(Kafka) as server:
+        yield server
+
+
+@contextmanager
+def throwaway(server_class):
+    with TemporaryDirectory(prefix="runmeter-test-") as folder:
+        server = server_class(Path(folder))
+        server.start()
+        try:
+            yield server
+        finally:
+            server.kill()
+
+
+@contextmanager
+def new_database(postgres, template="template0"):
+    name = unique("test")
+    fetch(postgres.url, f"CREATE DATABASE {name} TEMPLATE {template}")
+    try:
+        yield name
+    finally:
+        fetch(postgres.url, f"DROP DATABASE IF EXISTS {name} WITH (FORCE)")
+
+
+@pytest.fixture(scope="session")
+def template_database(postgres):
+    from runmeter.sinks.database import Database
+    from runmeter.sinks.migrations import migrate
+    from runmeter.sinks.retention import Retention, set_retention
+
+    async def initialise(url):
+        async with Database(url) as database:
+            await migrate(database)
+            await set_retention(database, Retention.parse("30d"))
+
+    with new_database(postgres) as name:
+        run_sync(initialise(postgres.url_of(name)))
+        yield name
+
+
+@pytest.fixture
+def empty_database_url(postgres):
+    with new_database(postgres) as name:
+        yield postgres.url_of(name)
+
+
+@pytest.fixture
+def database_url(postgres, template_database):
+    """A migrated database with a retention of 30 days and no prices."""
+    with new_database(postgres, template_database) as name:
+        yield postgres.url_of(name)
+
+
+@pytest.fixture
+def rows(database_url):
+    return partial(fetch, database_url)
+
+
+@pytest.fixture
+def topic(kafka):
+    name = unique("events")
+    create_topic(kafka.url, name)
+    return name
+
+
+@pytest.fixture
+def kafka_env(kafka, topic, database_url):
+    return {
+        "RUNMETER_URL": kafka.url,
+        "RUNMETER_TOPIC": topic,
+        "RUNMETER_GROUP": unique("group"),
+        "RUNMETER_DATABASE_URL": database_url,
+    }
+
+
+@pytest.fixture
+def settings(kafka_env):
+    return Settings(
+        **{name.removeprefix("RUNMETER_").lower(): value for name, value in kafka_env.items()}
+    )
+
+
+@pytest.fixture
+def cli(database_url):
+    def run(*arguments, env=None, input=None):
+        return subprocess.run(
+            [*RUNMETER, *map(str, arguments)],
+            env={**os.environ, "RUNMETER_DATABASE_URL": database_url, **(env or {})},
+            input=input or "",
+            capture_output=True,
+            text=True,
+        )
+
+    return run
+
+
+@pytest.fixture
+def start_worker(kafka_env, tmp_path):
+    from runmeter.local.process import Process
+
+    workers = []
+
+    def start(*arguments, env=None):
+        log_path = tmp_path / f"worker-{len(workers)}.log"
+        worker = Process(
+            "The worker",
+            [*RUNMETER, "worker", *map(str, arguments)],
+            log_path=log_path,
+            env={**os.environ, **kafka_env, **(env or {})},
+        )
+        workers.append(worker)
+        worker.popen.log_path = log_path
+        return worker.popen
+
+    yield start
+    for worker in workers:
+        worker.kill()
+        print(worker.log())  # pytest shows this when the test has failed

@@ -1,0 +1,62 @@
+"""Small tools that tests of every area use."""
+
+import asyncio
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import asyncpg
+
+
+def eventually(check, timeout_s=60):
+    """Call `check` until it returns something true, and return that. It may also assert."""
+    deadline = time.monotonic() + timeout_s
+    while True:
+        try:
+            result = check()
+            assert result, f"still {result!r} after {timeout_s} s"
+            return result
+        except AssertionError:
+            if time.monotonic() > deadline:
+                raise
+        time.sleep(0.1)
+
+
+def run_sync(coroutine):
+    """Run a coroutine to its end, whether or not this thread has a running loop."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, coroutine).result()
+
+
+def fetch(url, sql, *arguments):
+    """The rows of one statement, as dicts."""
+
+    async def query():
+        connection = await asyncpg.connect(url, statement_cache_size=0)
+        try:
+            return [dict(row) for row in await connection.fetch(sql, *arguments)]
+        finally:
+            await connection.close()
+
+    return run_sync(query())
+
+
+def create_topic(url, name, *, partitions=3, replicas=1, configs=None):
+    """Create a topic, and wait until each of its partitions answers."""
+    from aiokafka import AIOKafkaConsumer, TopicPartition
+    from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+
+    servers = url.removeprefix("kafka://").split(",")
+
+    async def create():
+        admin = AIOKafkaAdminClient(bootstrap_servers=servers)
+        await admin.start()
+        try:
+            topic = NewTopic(name, partitions, replicas, topic_configs=configs)
+            response = await admin.create_topics([topic])
+        finally:
+            await admin.close()
+        assert [error[1] for error in response.topic_errors] == [0], response
+        async with AIOKafkaConsumer(bootstrap_servers=servers) as consumer:
+            await consumer.end_offsets([TopicPartition(name, n) for n in range(partitions)])
+
+    run_sync(create())
