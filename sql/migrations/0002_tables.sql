@@ -7,6 +7,14 @@ CREATE TYPE runmeter.step_type AS ENUM (
     'tool_failed', 'context_compressed', 'finished', 'failed'
 );
 
+CREATE FUNCTION runmeter.time_of(epoch_ms bigint) RETURNS timestamptz
+    LANGUAGE sql IMMUTABLE PARALLEL SAFE
+    RETURN to_timestamp(epoch_ms::float8 / 1000);
+
+CREATE FUNCTION runmeter.now_ms() RETURNS bigint
+    LANGUAGE sql STABLE PARALLEL SAFE
+    RETURN floor(extract(epoch FROM statement_timestamp()) * 1000);
+
 -- One row.
 CREATE TABLE runmeter.retention (
     only_row boolean PRIMARY KEY DEFAULT true CHECK (only_row),
@@ -80,7 +88,7 @@ CREATE TABLE runmeter.turns (
     job_target text,
     labels jsonb
 );
-CREATE INDEX turns_by_start ON runmeter.turns (started_at_ms);
+CREATE INDEX turns_by_start ON runmeter.turns (runmeter.time_of(started_at_ms));
 CREATE INDEX turns_from_the_future ON runmeter.turns (arrived_at_ms)
     WHERE started_at_ms > arrived_at_ms;
 CREATE INDEX turns_by_user ON runmeter.turns (user_id) WHERE user_id IS NOT NULL;

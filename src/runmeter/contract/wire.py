@@ -13,6 +13,7 @@ from runmeter.contract import limits
 from runmeter.contract.identity import encode_identity
 
 _closed = with_config(ConfigDict(extra="forbid", strict=True))
+_fail_fast = Field(fail_fast=True)
 _storable = AfterValidator(encode_identity)
 
 Key = Annotated[str, Field(pattern=limits.KEY_PATTERN)]
@@ -39,7 +40,7 @@ VerificationStatus = Literal["passed", "failed", "not_run"]
 StopReason = Literal["stop", "length", "tool_use", "content_filter", "error", "cancelled", "other"]
 
 # sequence, type, iteration, at_ms. Most events are plain steps, so they travel as arrays.
-Step = Annotated[tuple[Ordinal, PlainStepType, Count, Millis], Field(strict=False)]
+Step = tuple[Ordinal, PlainStepType, Count, Millis]
 
 
 @_closed
@@ -156,8 +157,8 @@ class Segment(TypedDict):
     customer: NotRequired[Identity]
     pin: NotRequired[Pin]
     start: NotRequired[Start]
-    steps: NotRequired[list[Step]]
-    calls: NotRequired[list[Call]]
+    steps: NotRequired[Annotated[list[Step], _fail_fast]]
+    calls: NotRequired[Annotated[list[Call], _fail_fast]]
     end: NotRequired[End]
 
 
@@ -177,4 +178,4 @@ class Record(TypedDict):
     # Every event that the producer has given up on so far.
     dropped: Total
     closed: bool
-    segments: list[Segment]
+    segments: Annotated[list[Segment], Field(max_length=limits.MAX_SEGMENTS), _fail_fast]

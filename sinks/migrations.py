@@ -1,0 +1,108 @@
+"""Numbered, checksummed migrations, and the check that a database has exactly these."""
+
+import hashlib
+from functools import cache
+from importlib.resources import files
+from typing import NamedTuple
+
+from runmeter.errors import RunmeterError, Unavailable
+from runmeter.sinks.database import Connection, Database
+
+_LOCK_ID = int.from_bytes(b"runmeter")
+_CREATE_LEDGER = """
+    CREATE TABLE runmeter.migrations (
+        version integer PRIMARY KEY,
+        name text NOT NULL,
+        checksum text NOT NULL,
+        applied_at timestamptz NOT NULL DEFAULT now()
+    )
+"""
+
+
+class UnknownSchema(Unavailable):
+    """The database's schema is not the one that this release works with."""
+
+
+class Migration(NamedTuple):
+    version: int
+    name: str
+    text: str
+
+    @property
+    def checksum(self) -> str:
+        return hashlib.sha256(self.text.encode()).hexdigest()
+
+
+@cache
+def shipped_migrations() -> list[Migration]:
+    return sorted(
+        Migration(int(file.name[:4]), file.name, file.read_text(encoding="utf-8"))
+        for file in (files("runmeter.sql") / "migrations").iterdir()
+        if file.name.endswith(".sql")
+    )
+
+
+async def migrate(database: Database) -> list[str]:
+    """Apply the missing migrations, all or none, and return their names."""
+    async with database.writing() as connection:
+        await connection.execute("SET LOCAL lock_timeout = 0")
+        await connection.execute("SELECT pg_advisory_xact_lock($1)", _LOCK_ID)
+        await _require_unicode(connection)
+        applied = await _applied_checksums(connection)
+        if max(applied, default=0) > shipped_migrations()[-1].version:
+            check_schema_version(max(applied))
+        names = []
+        for migration in shipped_migrations():
+            if migration.version not in applied:
+                await _apply(connection, migration)
+                names.append(migration.name)
+            elif applied[migration.version] != migration.checksum:
+                raise RunmeterError(
+                    f"The migration {migration.name} differs from the one applied to this "
+                    "database. Nothing was changed. Use the release that created the database."
+                )
+        return names
+
+
+async def require_current_schema(connection: Connection) -> None:
+    """Raise UnknownSchema unless `runmeter init` of this release has run to its end."""
+    check_schema_version(
+        await connection.fetchval(
+            "SELECT max(version) FROM runmeter.migrations, runmeter.retention"
+        )
+    )
+
+
+def check_schema_version(version: int | None) -> None:
+    known = shipped_migrations()[-1].version
+    if version is None:
+        raise UnknownSchema("The database is not initialised: run `runmeter init`.")
+    if version != known:
+        fix = "run `runmeter init`" if version < known else "upgrade runmeter"
+        raise UnknownSchema(f"The database has schema version {version}, not {known}: {fix}.")
+
+
+async def _require_unicode(connection: Connection) -> None:
+    encoding = await connection.fetchval("SHOW server_encoding")
+    if encoding not in ("UTF8", "SQL_ASCII"):
+        raise RunmeterError(f"The database's encoding is {encoding}; runmeter needs UTF8.")
+
+
+async def _applied_checksums(connection: Connection) -> dict[int, str]:
+    # Even with IF NOT EXISTS, creating a schema takes a privilege that its owner may lack.
+    if not await connection.fetchval("SELECT to_regnamespace('runmeter')"):
+        await connection.execute("CREATE SCHEMA runmeter")
+    if not await connection.fetchval("SELECT to_regclass('runmeter.migrations')"):
+        await connection.execute(_CREATE_LEDGER)
+    rows = await connection.fetch("SELECT version, checksum FROM runmeter.migrations")
+    return {version: checksum for version, checksum in rows}
+
+
+async def _apply(connection: Connection, migration: Migration) -> None:
+    await connection.execute(migration.text)
+    await connection.execute(
+        "INSERT INTO runmeter.migrations (version, name, checksum) VALUES ($1, $2, $3)",
+        migration.version,
+        migration.name,
+        migration.checksum,
+    )

@@ -1,0 +1,89 @@
+"""Writing what the fold changed. Rows that writers share come last, and sorted."""
+
+from dataclasses import fields
+from datetime import UTC, datetime
+from operator import attrgetter
+
+from runmeter.sinks.database import Connection, Contended
+from runmeter.sinks.loader import deleted_turns
+from runmeter.sinks.tables import RUNS, TURNS, copy_rows
+from runmeter.sql import query
+from runmeter.stream_processors.decode import Batch, Reject
+from runmeter.stream_processors.fold import Changes, Stored
+from runmeter.stream_processors.spend import QUARTER_HOUR_MS, Spend, SpendBySlice
+
+_SUMS = [field.name for field in fields(Spend)]
+_sums_of = attrgetter(*_SUMS)
+_ADD_SPEND = query("add_spend").format(
+    sums=", ".join(f"sum({name})" for name in _SUMS),
+    additions=", ".join(f"{name} = old.{name} + excluded.{name}" for name in _SUMS),
+)
+
+
+async def write_turns(connection: Connection, stored: Stored, changes: Changes) -> None:
+    # An absent turn cannot be locked. Its primary key stands in: if another writer added it
+    # meanwhile, this raises Contended and the batch is folded again.
+    new = [changes.turns[key] for key in sorted(changes.turns.keys() - stored.turns.keys())]
+    await TURNS.insert(connection, new)
+    if await deleted_turns(connection, {turn.id: turn.started_at_ms for turn in new}):
+        raise Contended("A turn was added and deleted since this batch found it absent.")
+    await TURNS.update(connection, (t for t in changes.turns.values() if t.id in stored.turns))
+
+    runs = changes.runs.values()
+    await RUNS.insert(connection, (run for run in runs if run.run_key not in stored.runs))
+    await RUNS.update(connection, (run for run in runs if run.run_key in stored.runs))
+    await copy_rows(connection, "calls", changes.calls)
+    await copy_rows(connection, "steps", changes.steps)
+
+
+async def write_rejects(connection: Connection, rejects: list[Reject], now_ms: int) -> None:
+    rows = [
+        (
+            reject.id,
+            reject.message.topic,
+            reject.message.partition,
+            reject.message.offset,
+            reject.reason,
+            reject.fields,
+            reject.run_key,
+            reject.sequence,
+            len(reject.message.value or b""),
+            now_ms,
+        )
+        for reject in rejects
+    ]
+    if rows:
+        await connection.execute(query("add_rejects"), rows)
+
+
+async def write_ledger(connection: Connection, batch: Batch, changes: Changes, now_ms: int) -> None:
+    by_number = sorted(batch.records, key=lambda pair: pair[1]["number"])
+    latest = {record["producer"]: (message, record) for message, record in by_number}
+    rows = [
+        (
+            producer,
+            record["service"],
+            message.topic,
+            message.partition,
+            record["number"],
+            min(record["sent_at_ms"], now_ms),
+            now_ms,
+            record["emitted"],
+            record["dropped"],
+            record["closed"],
+            changes.events_by_producer[producer],
+        )
+        for producer, (message, record) in latest.items()
+    ]
+    if rows:
+        await connection.execute(query("add_to_ledger"), rows)
+
+
+async def write_spend(connection: Connection, spend: SpendBySlice) -> None:
+    starts = {
+        quarter: datetime.fromtimestamp(quarter * QUARTER_HOUR_MS // 1000, UTC)
+        for quarter in {key[0] for key in spend}
+    }
+    rows = [(starts[key[0]], None, *key[1:], *_sums_of(sums)) for key, sums in spend.items()]
+    if rows:
+        await connection.execute(_ADD_SPEND, rows)
