@@ -1,8 +1,11 @@
 """What the readers make of a response."""
 
 from dataclasses import dataclass, field
+from typing import cast
 
+from runmeter.contract import limits
 from runmeter.contract.wire import Counts, StopReason
+from runmeter.producers.readers.fields import Unreadable
 
 
 @dataclass(slots=True)
@@ -18,3 +21,20 @@ class Reading:
     other_unit: str | None = None
     # Further calls that the same response billed. One without a model used this call's.
     extra_calls: tuple["Reading", ...] = ()
+
+    def report(self, counts: dict[str, int | None], *, total: int | None = None) -> None:
+        """Keep the counts that are not None, provided that they agree with the provider's total."""
+        known = {name: value for name, value in counts.items() if value is not None}
+        get = known.get
+        input_tokens, output_tokens = get("input_tokens"), get("output_tokens")
+        # Single counts were checked as they were read, but their sums were not.
+        if known and max(known.values()) > limits.MAX_TOKENS:
+            raise Unreadable("a sum of counts is past the limit")
+        if get("web_searches", 0) > limits.MAX_SEQUENCE:
+            raise Unreadable("the number of searches is past the limit")
+        if input_tokens is not None and output_tokens is not None:
+            if total and total != input_tokens + output_tokens:
+                raise Unreadable("input and output do not add up to the total")
+            if get("cache_read_tokens", 0) + get("cache_write_tokens", 0) > input_tokens:
+                self.other_unit = "cache_above_input"
+        self.counts = cast(Counts, known)

@@ -1,0 +1,134 @@
+"""OpenAI's Chat Completions and embeddings, and the providers that copy their shape."""
+
+from runmeter.producers.readers.fields import (
+    Fields,
+    add,
+    any_count,
+    count,
+    fields,
+    items,
+    model_name,
+)
+from runmeter.producers.readers.reading import Reading
+from runmeter.producers.readers.stream import Choices, Stream
+from runmeter.producers.readers.words import service_tier, stop_reason
+
+_XAI = ("xai", "x-ai", "x_ai", "grok")
+_GOOGLE = ("google", "gemini", "vertex", "gcp")
+
+# Fields of `usage` that stand for a charge beside the tokens.
+_OTHER_UNITS = {
+    "prompt_audio_seconds": "audio_seconds",  # Mistral
+    "num_sources_used": "server_tools",  # xAI
+    "num_server_side_tools_used": "server_tools",
+    "search_context_size": "search_fee",  # Perplexity
+    "citation_tokens": "search_fee",
+}
+
+
+def read_chat(provider: str, response: Fields, reading: Reading) -> None:
+    reading.model = model_name(response("model"))
+    if choices := items(response("choices")):
+        reading.stop_reason = stop_reason(fields(choices[0])("finish_reason"))
+    reading.service_tier = service_tier(response("service_tier"))
+    _read_usage(provider, response, fields(response("usage")), reading)
+
+
+class ChatStream(Stream):
+    """Usage is final once no answer is under way: some providers repeat it in every chunk."""
+
+    def __init__(self, provider: str) -> None:
+        super().__init__(provider)
+        self._choices = Choices()
+
+    def feed(self, chunk: Fields) -> None:
+        # Mistral's SDK and OpenAI's streaming helper wrap each chunk in an event.
+        if chunk("choices") is None and (wrapped := chunk("data") or chunk("chunk")):
+            chunk = fields(wrapped)
+        reading = self.reading
+        if (model := chunk("model")) != reading.model:
+            reading.model = model_name(model) or reading.model
+        if tier := chunk("service_tier"):
+            reading.service_tier = service_tier(tier)
+        for choice in map(fields, items(chunk("choices"))):
+            if reason := choice("finish_reason"):
+                reading.stop_reason = stop_reason(reason)
+            self._choices.saw(choice("index"), finished=bool(reason))
+        if self._choices.under_way():
+            reading.counts = {}
+        elif (usage := chunk("usage")) or (usage := fields(chunk("x_groq"))("usage")):
+            _read_usage(self.provider, chunk, fields(usage), reading)
+
+
+def other_unit_in(usage: Fields) -> str | None:
+    for name, unit in _OTHER_UNITS.items():
+        if usage(name):
+            return unit
+    return None
+
+
+def searches_in(usage: Fields) -> int | None:
+    tools = usage("server_tool_use") or usage("server_tool_use_details")
+    return count(fields(tools)("web_search_requests")) if tools else None
+
+
+def _read_usage(provider: str, response: Fields, usage: Fields, reading: Reading) -> None:
+    of_input = fields(usage("prompt_tokens_details") or usage("prompt_token_details"))
+    of_output = fields(usage("completion_tokens_details"))
+    prompt, output = count(usage("prompt_tokens")), count(usage("completion_tokens"))
+    total = count(usage("total_tokens"))
+    reasoning = any_count(of_output("reasoning_tokens"), usage("reasoning_tokens"))
+
+    if response("object") == "list":  # Embeddings have no output.
+        prompt, output = total if prompt is None else prompt, output or 0
+    elif total and prompt is not None and total >= prompt:
+        # Gemini and xAI leave reasoning out of completion_tokens, also behind another's gateway.
+        rest = total - prompt
+        if rest == (output or 0) + (reasoning or 0) or (
+            rest > (output or 0) and provider.startswith(_GOOGLE)
+        ):
+            output = rest
+    elif provider in _XAI:
+        output = add(output, reasoning)
+
+    if tier := usage("service_tier"):
+        reading.service_tier = service_tier(tier)
+    reading.other_unit = other_unit_in(usage) or _other_unit(response, of_output, reading.model)
+    lifetimes = fields(of_input("cache_creation_token_details"))
+    reading.report(
+        {
+            "input_tokens": prompt,
+            "output_tokens": output,
+            "cache_read_tokens": any_count(
+                of_input("cached_tokens"),
+                usage("cached_tokens"),
+                usage("num_cached_tokens"),  # Mistral
+                usage("prompt_cache_hit_tokens"),  # DeepSeek
+                usage("cache_read_input_tokens"),  # LiteLLM
+            ),
+            "cache_write_tokens": any_count(
+                of_input("cache_write_tokens"),
+                of_input("cache_creation_input_tokens"),
+                of_input("cache_creation_tokens"),
+                usage("cache_creation_input_tokens"),
+            ),
+            "cache_write_1h_tokens": count(lifetimes("ephemeral_1h_input_tokens")),
+            "input_audio_tokens": count(of_input("audio_tokens")),
+            "reasoning_tokens": reasoning,
+            "output_audio_tokens": count(of_output("audio_tokens")),
+            "web_searches": searches_in(usage),
+        },
+        total=total,
+    )
+
+
+def _other_unit(response: Fields, of_output: Fields, model: str | None) -> str | None:
+    if of_output("image_tokens"):
+        return "image_output"
+    # Groq's compound systems bill each model and tool that they ran.
+    if response("usage_breakdown") or fields(response("x_groq"))("usage_breakdown"):
+        return "several_models"
+    # OpenAI's search models charge for a search on every call, and usage does not say so.
+    if model and ("-search-preview" in model or "-search-api" in model):
+        return "search_fee"
+    return None
