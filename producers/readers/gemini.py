@@ -1,8 +1,17 @@
 """Gemini's generateContent and embeddings, on Google AI and Vertex AI, by REST or SDK."""
 
+from dataclasses import replace
 from functools import cache
 
-from runmeter.producers.readers.fields import Fields, add, count, fields, items, model_name
+from runmeter.producers.readers.fields import (
+    Fields,
+    Unreadable,
+    add,
+    count,
+    fields,
+    items,
+    model_name,
+)
 from runmeter.producers.readers.reading import Reading
 from runmeter.producers.readers.stream import Choices, Stream
 from runmeter.producers.readers.words import service_tier, stop_reason, word
@@ -12,7 +21,7 @@ _MAX_REQUESTS_IN_A_STREAM = 1000
 
 def read_content(provider: str, response: Fields, reading: Reading) -> None:
     response = _either_case(response)
-    reading.model = _model(response)
+    reading.model = model_of(response)
     searches = None
     for candidate in map(_fields, items(response("candidates"))):
         reading.stop_reason = reading.stop_reason or stop_reason(candidate("finish_reason"))
@@ -23,7 +32,7 @@ def read_content(provider: str, response: Fields, reading: Reading) -> None:
     # The SDK ran the host's functions and asked again, and kept only the last request's usage.
     if response("automatic_function_calling_history"):
         reading.extra_calls = (Reading(),)
-    _read_usage(response, searches, reading)
+    read_usage(response, searches, reading)
 
 
 def read_predictions(provider: str, response: Fields, reading: Reading) -> None:
@@ -41,18 +50,17 @@ class ContentStream(Stream):
 
     def __init__(self, provider: str) -> None:
         super().__init__(provider)
-        self._response_id: object = None
-        self._begin_request()
+        self._request: object = None
+        self._choices = Choices()
+        self._searches: int | None = None
 
     def feed(self, chunk: Fields) -> None:
         chunk = _either_case(chunk)
-        if (response_id := chunk("response_id")) and response_id != self._response_id:
-            if self.ended():
-                self._set_request_aside()
-            self._response_id = response_id
+        if candidates := items(chunk("candidates")):
+            self._follow_request(chunk)
         reading = self.reading
-        reading.model = _model(chunk) or reading.model
-        for candidate in map(_fields, items(chunk("candidates"))):
+        reading.model = model_of(chunk) or reading.model
+        for candidate in map(_fields, candidates):
             reason = stop_reason(candidate("finish_reason"))
             reading.stop_reason = reason or reading.stop_reason
             self._choices.saw(candidate("index"), finished=reason is not None)
@@ -61,28 +69,25 @@ class ContentStream(Stream):
             reading.stop_reason = "content_filter"
         if self._choices.under_way():
             reading.counts = {}
-        elif chunk("usage_metadata"):
-            _read_usage(chunk, self._searches, reading)
+        elif _has_counts(chunk):
+            read_usage(chunk, self._searches, reading)
 
     def ended(self) -> bool:
         return self.reading.stop_reason is not None
 
-    def _begin_request(self) -> None:
-        self._choices = Choices()
-        self._searches: int | None = None
-
-    def _set_request_aside(self) -> None:
+    def _follow_request(self, chunk: Fields) -> None:
         """With automatic function calling, the SDK joins several requests into one stream."""
-        last, earlier = self.reading, self.reading.extra_calls
-        last.extra_calls = ()
-        if len(earlier) < _MAX_REQUESTS_IN_A_STREAM:
-            self.reading = Reading(extra_calls=(*earlier, last))
-        else:
-            self.reading = Reading(extra_calls=earlier, other_unit="too_many_requests")
-        self._begin_request()
+        request = chunk("response_id"), len(chunk("automatic_function_calling_history") or ())
+        if request != self._request and self.ended():
+            last, earlier = self.reading, self.reading.extra_calls
+            if len(earlier) >= _MAX_REQUESTS_IN_A_STREAM:
+                raise Unreadable("a stream joins too many requests")
+            self.reading = Reading(extra_calls=(*earlier, replace(last, extra_calls=())))
+            self._choices, self._searches = Choices(), None
+        self._request = request
 
 
-def _read_usage(response: Fields, searches: int | None, reading: Reading) -> None:
+def read_usage(response: Fields, searches: int | None, reading: Reading) -> None:
     usage = _fields(response("usage_metadata"))
     reading.service_tier = service_tier(usage("service_tier"), usage("traffic_type"))
     prompt, answer = count(usage("prompt_token_count")), count(usage("candidates_token_count"))
@@ -119,6 +124,13 @@ def _read_usage(response: Fields, searches: int | None, reading: Reading) -> Non
     )
 
 
+def billed_searches(queries: int, model: str | None) -> int | None:
+    # Before Gemini 3, a grounded prompt is billed once, however many searches it took.
+    if queries and model and model.startswith(("gemini-1.", "gemini-2.")):
+        return 1
+    return queries or None
+
+
 def _read_grounding(candidate: Fields, reading: Reading) -> int | None:
     """Note grounding that has a fee of its own, and return the number of billed searches."""
     if (metadata := candidate("grounding_metadata")) is None:
@@ -131,11 +143,13 @@ def _read_grounding(candidate: Fields, reading: Reading) -> int | None:
         or any(source("maps") for source in sources)
     ):
         reading.other_unit = "grounding"
-    queries = len(set(filter(None, items(grounding("web_search_queries")))))
-    # Before Gemini 3, a grounded prompt is billed once, however many searches it took.
-    if (reading.model or "").startswith(("gemini-1.", "gemini-2.")):
-        return 1 if queries else None
-    return queries or None
+    queries = set(filter(None, items(grounding("web_search_queries"))))
+    return billed_searches(len(queries), reading.model)
+
+
+def _has_counts(chunk: Fields) -> bool:
+    usage = _fields(chunk("usage_metadata"))
+    return usage("total_token_count") is not None or usage("prompt_token_count") is not None
 
 
 def _by_modality(details: object) -> dict[str, int]:
@@ -151,13 +165,13 @@ def _is_blocked(response: Fields) -> bool:
     return feedback is not None and bool(_fields(feedback)("block_reason"))
 
 
-def _model(response: Fields) -> str | None:
-    name = model_name(response("model_version"))
+def model_of(response: Fields) -> str | None:
+    name = model_name(response("model_version") or response("model"))
     return name and (name.removeprefix("models/") or None)
 
 
 def _fields(value: object) -> Fields:
-    return _either_case(fields(value)) if isinstance(value, dict) else fields(value)
+    return _either_case(fields(value))
 
 
 def _either_case(get: Fields) -> Fields:

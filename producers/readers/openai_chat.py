@@ -56,8 +56,11 @@ class ChatStream(Stream):
             self._choices.saw(choice("index"), finished=bool(reason))
         if self._choices.under_way():
             reading.counts = {}
-        elif (usage := chunk("usage")) or (usage := fields(chunk("x_groq"))("usage")):
-            _read_usage(self.provider, chunk, fields(usage), reading)
+            return
+        usage = fields(chunk("usage") or fields(chunk("x_groq"))("usage"))
+        # Some providers fill chunks with zeros that stand for no usage.
+        if usage("prompt_tokens") or usage("completion_tokens"):
+            _read_usage(self.provider, chunk, usage, reading)
 
 
 def other_unit_in(usage: Fields) -> str | None:
@@ -93,7 +96,7 @@ def _read_usage(provider: str, response: Fields, usage: Fields, reading: Reading
 
     if tier := usage("service_tier"):
         reading.service_tier = service_tier(tier)
-    reading.other_unit = other_unit_in(usage) or _other_unit(response, of_output, reading.model)
+    reading.other_unit = other_unit_in(usage) or _other_unit(response, of_output)
     lifetimes = fields(of_input("cache_creation_token_details"))
     reading.report(
         {
@@ -105,6 +108,7 @@ def _read_usage(provider: str, response: Fields, usage: Fields, reading: Reading
                 usage("num_cached_tokens"),  # Mistral
                 usage("prompt_cache_hit_tokens"),  # DeepSeek
                 usage("cache_read_input_tokens"),  # LiteLLM
+                usage("cached_prompt_text_tokens"),  # xAI's own SDK
             ),
             "cache_write_tokens": any_count(
                 of_input("cache_write_tokens"),
@@ -116,19 +120,21 @@ def _read_usage(provider: str, response: Fields, usage: Fields, reading: Reading
             "input_audio_tokens": count(of_input("audio_tokens")),
             "reasoning_tokens": reasoning,
             "output_audio_tokens": count(of_output("audio_tokens")),
-            "web_searches": searches_in(usage),
+            "web_searches": _implied_searches(reading.model) or searches_in(usage),
         },
         total=total,
     )
 
 
-def _other_unit(response: Fields, of_output: Fields, model: str | None) -> str | None:
+def _other_unit(response: Fields, of_output: Fields) -> str | None:
     if of_output("image_tokens"):
         return "image_output"
     # Groq's compound systems bill each model and tool that they ran.
     if response("usage_breakdown") or fields(response("x_groq"))("usage_breakdown"):
         return "several_models"
-    # OpenAI's search models charge for a search on every call, and usage does not say so.
-    if model and ("-search-preview" in model or "-search-api" in model):
-        return "search_fee"
     return None
+
+
+def _implied_searches(model: str | None) -> int | None:
+    """OpenAI's search models charge for a search on every call, and usage does not say so."""
+    return 1 if model and ("-search-preview" in model or "-search-api" in model) else None

@@ -6,6 +6,7 @@ from runmeter.producers.readers import bedrock, cohere
 from runmeter.producers.readers.anthropic import MessageStream, read_message
 from runmeter.producers.readers.fields import Fields, fields
 from runmeter.producers.readers.gemini import ContentStream, read_content, read_predictions
+from runmeter.producers.readers.gemini_interactions import InteractionStream, read_interaction
 from runmeter.producers.readers.ollama import OllamaStream, read_evaluation
 from runmeter.producers.readers.openai_chat import ChatStream, read_chat
 from runmeter.producers.readers.openai_responses import ResponseStream, read_response
@@ -57,6 +58,8 @@ def stream_for(chunk: Fields) -> type[Stream] | None:
             return MessageStream
         if kind.startswith("response."):
             return ResponseStream
+        if kind.startswith("interaction."):
+            return InteractionStream
         if kind in cohere.STREAM_EVENTS:
             return cohere.CohereStream
     if _has(chunk, "choices", "x_groq") or _has(fields(chunk("data") or chunk("chunk")), "choices"):
@@ -74,12 +77,14 @@ def stream_for(chunk: Fields) -> type[Stream] | None:
 
 
 def _reader_for_usage(response: Fields, usage: Fields) -> Reader:
-    if usage("prompt_tokens") is not None:
-        return read_chat
     if response("type") == "message":
         return read_message
     if response("object") == "response":
         return read_response
+    if usage("prompt_tokens") is not None:
+        return read_chat
+    if _has(usage, "total_input_tokens") or response("object") == "interaction":
+        return read_interaction
     if _has(usage, "inputTokens", "outputTokens") or _has(response, "stopReason"):
         return bedrock.read_converse
     if _has(usage, "billed_units", "tokens"):

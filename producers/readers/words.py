@@ -29,6 +29,7 @@ _TIERS: dict[str, str | None] = {
     **dict.fromkeys(("unspecified", "service_tier_unspecified", "traffic_type_unspecified")),
     **{tier: tier for tier in ("batch", "flex", "priority", "fast", "ultrafast")},
     **{tier: tier for tier in ("scale", "reserved", "provisioned", "performance", "optimized")},
+    "deferred": "deferred",
     "on_demand_flex": "flex",
     "on_demand_priority": "priority",
     "on_demand_offpeak": "offpeak",

@@ -1,0 +1,61 @@
+"""Gemini's Interactions API, which counts as generateContent does, under other names."""
+
+from runmeter.producers.readers.fields import Fields, count, fields, items
+from runmeter.producers.readers.gemini import billed_searches, model_of, read_usage
+from runmeter.producers.readers.reading import Reading
+from runmeter.producers.readers.stream import Stream
+from runmeter.producers.readers.words import stop_reason
+
+_COUNTS = {
+    "prompt_token_count": "total_input_tokens",
+    "tool_use_prompt_token_count": "total_tool_use_tokens",
+    "cached_content_token_count": "total_cached_tokens",
+    "candidates_token_count": "total_output_tokens",
+    "thoughts_token_count": "total_thought_tokens",
+    "total_token_count": "total_tokens",
+}
+_MODALITIES = {
+    "prompt_tokens_details": "input_tokens_by_modality",
+    "tool_use_prompt_tokens_details": "tool_use_tokens_by_modality",
+    "cache_tokens_details": "cached_tokens_by_modality",
+    "candidates_tokens_details": "output_tokens_by_modality",
+}
+_LAST_EVENTS = ("interaction.completed", "interaction.complete")
+
+
+def read_interaction(provider: str, response: Fields, reading: Reading) -> None:
+    reading.model = model_of(response) or reading.model
+    reading.stop_reason = stop_reason(response("status"))
+    if response("status") in ("queued", "in_progress"):
+        return
+
+    usage = fields(response("usage"))
+    searches = 0
+    for tool in map(fields, items(usage("grounding_tool_count"))):
+        if tool("type") == "google_search":
+            searches += count(tool("count")) or 0
+        elif tool("count"):
+            reading.other_unit = "grounding"
+    if usage("total_audio_seconds") or usage("total_audio_video_seconds"):
+        reading.other_unit = "audio_seconds"
+
+    metadata = {name: usage(theirs) for name, theirs in _COUNTS.items()}
+    metadata["service_tier"] = response("service_tier")
+    for name, theirs in _MODALITIES.items():
+        metadata[name] = [
+            {"modality": entry("modality"), "token_count": entry("tokens")}
+            for entry in map(fields, items(usage(theirs)))
+        ]
+    read_usage({"usage_metadata": metadata}.get, billed_searches(searches, reading.model), reading)
+
+
+class InteractionStream(Stream):
+    """The last event holds the whole interaction."""
+
+    def feed(self, chunk: Fields) -> None:
+        if (interaction := chunk("interaction")) is None:
+            return
+        if chunk("event_type") in _LAST_EVENTS:
+            read_interaction(self.provider, fields(interaction), self.reading)
+        else:
+            self.reading.model = model_of(fields(interaction)) or self.reading.model

@@ -1,0 +1,157 @@
+import pytest
+
+from runmeter.producers.readers import Reading, read
+from tests.readers.replies import content, content_stream, in_and_out, interaction, streamed
+
+
+def modalities(**tokens):
+    return [{"modality": name.upper(), "tokenCount": count} for name, count in tokens.items()]
+
+
+def test_tool_prompts_are_input_and_thoughts_are_output():
+    usage = {
+        "cachedContentTokenCount": 50,
+        "cacheTokensDetails": modalities(text=30, audio=20),
+        "promptTokensDetails": modalities(text=50, audio=25, image=15),
+        "candidatesTokensDetails": modalities(audio=5),
+    }
+    assert read("google", content(usage)).counts == {
+        "input_tokens": 100,
+        "output_tokens": 20,
+        "cache_read_tokens": 50,
+        "cache_read_audio_tokens": 20,
+        "input_audio_tokens": 25,
+        "reasoning_tokens": 15,
+        "output_audio_tokens": 5,
+    }
+
+
+@pytest.mark.parametrize(
+    ("usage", "expected"),
+    [
+        ({"promptTokenCount": 9, "totalTokenCount": 9}, (9, 0)),
+        ({"promptTokenCount": 9, "thoughtsTokenCount": 4, "totalTokenCount": 13}, (9, 4)),
+        ({"promptTokenCount": 9}, (9, None)),
+        ({"totalTokenCount": 9}, (None, None)),
+        ({"trafficType": "ON_DEMAND"}, (None, None)),
+    ],
+)
+def test_only_the_total_proves_that_an_omitted_count_is_zero(usage, expected):
+    assert in_and_out(read("google", content(usageMetadata=usage))) == expected
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        {"embeddings": [{"values": [0.1]}], "usageMetadata": {"promptTokenCount": 7}},
+        {"usageMetadata": {"promptTokenCount": 7, "promptTokenDetails": modalities(text=7)}},
+        {"predictions": [{"embeddings": {"statistics": {"token_count": n}}} for n in (3, 4)]},
+        {"embeddings": [{"statistics": {"token_count": 7.0}}]},
+    ],
+)
+def test_embeddings_have_a_proven_zero_output(reply):
+    assert read("google", reply) == Reading({"input_tokens": 7, "output_tokens": 0})
+
+
+def test_embeddings_without_a_count_are_unreported():
+    assert read("google", {"embeddings": [{"values": [0.1]}]}).counts == {}
+
+
+@pytest.mark.parametrize(
+    ("usage", "tier"),
+    [
+        ({"trafficType": "ON_DEMAND_FLEX"}, "flex"),
+        ({"trafficType": "ON_DEMAND_PRIORITY", "serviceTier": "priority"}, "priority"),
+        ({"trafficType": "PROVISIONED_THROUGHPUT"}, "provisioned"),
+        ({"trafficType": None, "serviceTier": "flex"}, "flex"),
+        ({"trafficType": None, "serviceTier": "standard"}, None),
+    ],
+)
+def test_service_tiers(usage, tier):
+    assert read("google", content(usage)).service_tier == tier
+
+
+@pytest.mark.parametrize(
+    ("reply", "unit"),
+    [
+        (content({"candidatesTokensDetails": modalities(image=5)}), "image_output"),
+        (content(modelVersion="gemini-2.5-flash-image"), "image_output"),
+        (
+            content(
+                {"candidatesTokensDetails": modalities(text=5)},
+                modelVersion="gemini-2.5-flash-image",
+            ),
+            None,
+        ),
+        (content({"candidatesTokensDetails": modalities(video=5)}), "video_output"),
+        (
+            content({"promptTokensDetails": modalities(image=90)}, embedding={"values": [1]}),
+            "media_embedding",
+        ),
+        (
+            content(candidate={"groundingMetadata": {"groundingChunks": [{"maps": {"uri": "u"}}]}}),
+            "grounding",
+        ),
+        (interaction({"grounding_tool_count": [{"type": "google_maps", "count": 1}]}), "grounding"),
+        (
+            interaction({"output_tokens_by_modality": [{"modality": "image", "tokens": 5}]}),
+            "image_output",
+        ),
+    ],
+)
+def test_a_charge_that_no_count_describes_is_named_and_the_tokens_are_kept(reply, unit):
+    reading = read("google", reply)
+    assert (reading.other_unit, in_and_out(reading)) == (unit, (100, 20))
+
+
+@pytest.mark.parametrize(("model", "searches"), [("gemini-2.5-pro", 1), ("gemini-3-pro", 2)])
+def test_search_is_billed_by_the_prompt_before_gemini_3_and_by_the_query_since(model, searches):
+    grounded = {"groundingMetadata": {"webSearchQueries": ["a", "b", ""]}}
+    early = content(candidate=grounded | {"finishReason": None}, modelVersion=model)
+    tools = {"grounding_tool_count": [{"type": "google_search", "count": 2}]}
+    for reading in (
+        read("google", content(candidate=grounded, modelVersion=model)),
+        streamed("google", [early, content(modelVersion=model)]),
+        read("google", interaction(tools, model=model)),
+    ):
+        assert reading.counts["web_searches"] == searches
+
+
+def test_a_blocked_prompt_is_final_without_a_candidate():
+    usage = {"promptTokenCount": 9, "totalTokenCount": 9}
+    blocked = {"promptFeedback": {"blockReason": "SAFETY"}, "usageMetadata": usage}
+    expected = Reading({"input_tokens": 9, "output_tokens": 0}, stop_reason="content_filter")
+    assert read("google", blocked) == streamed("google", [blocked], cut=True) == expected
+
+
+def test_a_snapshot_without_candidates_is_final_only_if_the_stream_ran_out():
+    chunks = [chunk | {"candidates": None} for chunk in content_stream()]
+    assert in_and_out(streamed("google", chunks)) == (100, 20)
+    assert streamed("google", chunks[:3], cut=True).counts == {}
+
+
+def test_the_last_snapshot_is_taken_whole():
+    last = content(usageMetadata={"promptTokenCount": 13, "totalTokenCount": 13})
+    empty = {"usageMetadata": {"trafficType": "ON_DEMAND"}}
+    reading = streamed("google", [content(candidate={"finishReason": None}), last, empty])
+    assert reading.counts == {"input_tokens": 13, "output_tokens": 0}
+
+
+def test_requests_hidden_by_automatic_function_calling_show_as_unreported():
+    reading = read("google", content(automatic_function_calling_history=[{}, {}, {}]))
+    assert (in_and_out(reading), reading.extra_calls) == ((100, 20), (Reading(),))
+
+
+@pytest.mark.parametrize(
+    "next_request", [{"responseId": "second"}, {"automatic_function_calling_history": [{}, {}]}]
+)
+def test_each_request_joined_into_one_stream_is_a_call(next_request):
+    chunks = [*content_stream(), *content_stream(**next_request)]
+    one = read("google", content())
+    whole, cut = streamed("google", chunks), streamed("google", chunks[:-1], cut=True)
+    assert (whole.counts, whole.extra_calls) == (one.counts, (one,))
+    assert (cut.counts, cut.extra_calls) == ({}, (one,))
+
+
+def test_an_interaction_is_unreported_until_it_ends():
+    assert read("google", interaction(status="in_progress")).counts == {}
