@@ -1,0 +1,118 @@
+"""Price versions in PostgreSQL: publishing one, and reading them all."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from runmeter.errors import InvalidPrices
+from runmeter.pricing import PriceHistory, PriceSchedule, PriceVersion
+from runmeter.pricing.files import refuse_dollar_amounts
+from runmeter.sinks.database import Connection, Database
+from runmeter.sql import query
+
+# Every writer sees a version well before it takes effect, so arrival time cannot change a price.
+NOTICE = timedelta(minutes=5)
+
+
+@dataclass(frozen=True)
+class Publication:
+    version: int
+    # False if the very same version was there already.
+    is_new: bool
+    # None for the first version, which covers the past.
+    effective_from: datetime | None
+
+    def __str__(self) -> str:
+        done = "Published price version {}" if self.is_new else "Price version {} is unchanged"
+        if self.effective_from is None:
+            return f"{done.format(self.version)}. As the first, it also covers the past."
+        return f"{done.format(self.version)}. It applies from {_utc(self.effective_from)}."
+
+
+class PriceRegistry:
+    """Reads the published versions, fetching and parsing each only once."""
+
+    def __init__(self) -> None:
+        self._versions: dict[str, PriceVersion] = {}
+
+    async def history(self, connection: Connection) -> PriceHistory:
+        """The versions that this transaction sees."""
+        known, versions = self._versions, {}
+        rows = await connection.fetch(query("price_history"), list(known))
+        for number, content_hash, from_ms, contents in rows:
+            version = known.get(content_hash) or PriceVersion(number, from_ms, contents)
+            if version.effective_from_ms != from_ms:  # published again after a restore
+                version = PriceVersion(number, from_ms, version.contents_json)
+            versions[content_hash] = version
+        self._versions = versions
+        return PriceHistory(versions.values())
+
+
+async def publish(
+    database: Database,
+    schedule: PriceSchedule,
+    *,
+    effective_from: datetime | None = None,
+    allow_tiny_rates: bool = False,
+) -> Publication:
+    """Store a version for good. By default it takes effect as soon as the rules allow."""
+    if effective_from is not None and effective_from.utcoffset() is None:
+        raise InvalidPrices("The effective time needs a time zone, as in 2030-01-01T00:00Z.")
+    async with database.writing() as connection:
+        # One publisher at a time. Readers are not held up.
+        await connection.execute("LOCK runmeter.price_schedules IN SHARE ROW EXCLUSIVE MODE")
+        rows = await connection.fetch(
+            "SELECT version, content_hash, effective_from FROM runmeter.price_schedules"
+        )
+        for version, content_hash, stored_from in rows:
+            if version != schedule.version:
+                continue
+            if content_hash != schedule.content_hash:
+                unused = max(row["version"] for row in rows) + 1
+                raise InvalidPrices(
+                    f"Price version {version} is already published with other contents, and "
+                    f"cannot change. Give the file a new version, such as {unused}."
+                )
+            if stored_from and effective_from not in (None, stored_from):
+                raise InvalidPrices(
+                    f"Price version {version} is already published to apply from "
+                    f"{_utc(stored_from)}, and that cannot change."
+                )
+            return Publication(version, False, stored_from)
+
+        if not allow_tiny_rates:
+            refuse_dollar_amounts(schedule.contents)
+        now: datetime = await connection.fetchval("SELECT clock_timestamp()")
+        starts = _start(effective_from, now, is_first=not rows)
+        await connection.execute(
+            query("price_publish"),
+            schedule.version,
+            len(rows) + 1,
+            schedule.content_hash,
+            now,
+            starts,
+            len(schedule.contents.prices),
+            schedule.canonical_json,
+        )
+    return Publication(schedule.version, True, starts)
+
+
+def _start(wanted: datetime | None, now: datetime, *, is_first: bool) -> datetime | None:
+    if is_first:
+        if wanted is not None and wanted > now:
+            raise InvalidPrices(
+                "The first price version covers the past, so it cannot start later. "
+                "Publish today's prices first."
+            )
+        return None
+    soonest = (now + NOTICE + timedelta(seconds=1)).replace(microsecond=0)
+    if wanted is not None and wanted < soonest:
+        raise InvalidPrices(
+            "A price version takes effect no sooner than five minutes after its publication, "
+            f"which would be {_utc(soonest)}. To price earlier calls that have no cost, "
+            "publish it and run `runmeter prices backfill`."
+        )
+    return wanted or soonest
+
+
+def _utc(moment: datetime) -> str:
+    return f"{moment.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"

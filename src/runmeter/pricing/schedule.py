@@ -1,0 +1,171 @@
+"""One version of the prices, and the function that prices a call with it."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from os import PathLike
+from typing import Any, Self
+
+from runmeter.contract.wire import Call
+from runmeter.pricing.files import parse_prices, read_prices
+from runmeter.pricing.model import ModelPrices, PriceFile, Rates, Tier
+
+# The cost in pico-USD, the matched price key, and what is missing if the cost is unknown.
+Price = tuple[int | None, str | None, str | None]
+
+_MAX_REMEMBERED_NAMES = 4096
+_DATE = re.compile(r"[-@](20\d\d-?)?(0[1-9]|1[0-2])-?(0[1-9]|[12]\d|3[01])")
+# Google and Bedrock also address a model by a path that ends in its name.
+_RESOURCE_PATH = re.compile(
+    r"^(arn:aws[a-z-]*:bedrock:[^:]*:[^:]*:(foundation-model|inference-profile)/"
+    r"|(projects/[^/]+/locations/[^/]+/)?(publishers/[^/]+/)?models/)"
+)
+_PARTS = frozenset(
+    {
+        "cache_read_tokens",
+        "cache_write_tokens",
+        "cache_write_1h_tokens",
+        "input_audio_tokens",
+        "cache_read_audio_tokens",
+        "output_audio_tokens",
+        "web_searches",
+    }
+)
+
+
+class PriceSchedule:
+    """A version's rates. Two schedules with the same `content_hash` price every call alike."""
+
+    def __init__(self, contents: PriceFile) -> None:
+        self.contents = contents
+        self.version = contents.version
+        # Absent rates are left out, so a release that adds an optional one changes no hash.
+        self.canonical_json = json.dumps(
+            contents.model_dump(mode="json", exclude_defaults=True),
+            sort_keys=True,
+            separators=(",", ":"),
+        )
+        self.content_hash = hashlib.sha256(self.canonical_json.encode()).hexdigest()[:32]
+        self._keys = contents.keys_by_name()
+        self._providers = contents.providers_by_alias()
+        self._matches: dict[tuple[str, str, str | None], tuple[str, ModelPrices] | None] = {}
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        """Read a TOML price file. Raises `InvalidPrices`, with the key and the cause."""
+        return cls(read_prices(path))
+
+    @classmethod
+    def from_dict(cls, document: Mapping[str, Any]) -> Self:
+        """The same from a dictionary of the file's shape."""
+        return cls(parse_prices(dict(document), "The price schedule"))
+
+    def __repr__(self) -> str:
+        return f"<PriceSchedule version {self.version}, {len(self.contents.prices)} models>"
+
+    def price(self, call: Call) -> Price:
+        """Price a billed call that has both `input_tokens` and `output_tokens`."""
+        names = call["provider"], call["model"], call.get("response_model")
+        try:
+            match = self._matches[names]
+        except KeyError:
+            if len(self._matches) >= _MAX_REMEMBERED_NAMES:
+                self._matches.clear()
+            match = self._matches[names] = self._match(*names)
+        if match is None:
+            return None, None, "model"
+        key, model = match
+        if "other_unit" in call:
+            return None, key, call["other_unit"]
+
+        tier: Tier | None = model
+        if "service_tier" in call:
+            tier = model.tiers.get(call["service_tier"])
+        if tier is None:
+            return None, key, f"tier {call['service_tier']}"
+
+        input_tokens = call["input_tokens"]
+        rates: Rates = tier
+        if tier.above_input_tokens:
+            for threshold, higher in tier.above_input_tokens.items():
+                if input_tokens > threshold:
+                    rates = higher
+
+        cost = _cost(call, rates)
+        if isinstance(cost, int):
+            return cost, key, None
+        return None, key, cost if cost == _INCONSISTENT else cost + _place(call, tier, rates)
+
+    def key_for(self, provider: str, model: str) -> str | None:
+        """The key that prices this name: itself, or the one that has it as an alias."""
+        for name in (model, _RESOURCE_PATH.sub("", model)):
+            for owner in (provider, self._providers.get(provider, provider)):
+                if key := self._keys.get(f"{owner}/{name}"):
+                    return key
+        return None
+
+    def _match(
+        self, provider: str, requested: str, answered: str | None
+    ) -> tuple[str, ModelPrices] | None:
+        key = self.key_for(provider, answered or requested)
+        if key is None and answered and _only_adds_a_date(requested, answered):
+            key = self.key_for(provider, requested)
+        return None if key is None else (key, self.contents.prices[key])
+
+
+_INCONSISTENT = "inconsistent usage"
+
+
+def _cost(call: Call, rates: Rates) -> int | str:
+    """Pico-USD, or why that is unknown. Each token is billed once, at its most specific rate."""
+    count = call.get
+    text_in, text_out = call["input_tokens"], call["output_tokens"]
+    if count("reasoning_tokens", 0) > text_out:
+        return _INCONSISTENT
+    cost = 0
+    if not _PARTS.isdisjoint(call):
+        read, written = count("cache_read_tokens", 0), count("cache_write_tokens", 0)
+        written_1h, read_audio = (
+            count("cache_write_1h_tokens", 0),
+            count("cache_read_audio_tokens", 0),
+        )
+        audio_in = count("input_audio_tokens", 0) - read_audio
+        audio_out = count("output_audio_tokens", 0)
+        text_in -= read + written + audio_in
+        text_out -= audio_out
+        if text_in < 0 or text_out < 0 or audio_in < 0 or read < read_audio or written < written_1h:
+            return _INCONSISTENT
+        for units, name in (
+            (read - read_audio, "cache_read_micro_usd_per_million"),
+            (written - written_1h, "cache_write_micro_usd_per_million"),
+            (written_1h, "cache_write_1h_micro_usd_per_million"),
+            (audio_in, "input_audio_micro_usd_per_million"),
+            (read_audio, "cache_read_audio_micro_usd_per_million"),
+            (audio_out, "output_audio_micro_usd_per_million"),
+            (count("web_searches", 0) * 1000, "web_search_micro_usd_per_thousand"),
+        ):
+            if units:
+                rate: int | None = getattr(rates, name)
+                if rate is None:
+                    return name
+                cost += units * rate
+    return (
+        cost
+        + text_in * rates.input_micro_usd_per_million
+        + text_out * rates.output_micro_usd_per_million
+    )
+
+
+def _place(call: Call, tier: Tier, rates: Rates) -> str:
+    """Which of the model's tables lacks the rate, unless it is the first."""
+    place = f" in tier {call['service_tier']}" if "service_tier" in call else ""
+    for threshold, higher in tier.above_input_tokens.items():
+        if higher is rates:
+            place += f" above {threshold} input tokens"
+    return place
+
+
+def _only_adds_a_date(requested: str, answered: str) -> bool:
+    requested, answered = _RESOURCE_PATH.sub("", requested), _RESOURCE_PATH.sub("", answered)
+    return answered.startswith(requested) and bool(_DATE.fullmatch(answered, len(requested)))
