@@ -6,7 +6,7 @@ from runmeter.producers.readers.reading import Reading
 from runmeter.producers.readers.stream import Stream
 from runmeter.producers.readers.words import service_tier, stop_reason
 
-_LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
+_LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed", "response.done")
 
 # Types of output item. Hosted tools are billed beside the tokens; the host runs the others.
 _HOSTED_TOOLS = {

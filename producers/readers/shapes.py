@@ -23,6 +23,8 @@ _ANTHROPIC_USAGE_FIELDS = (
     "cache_creation_input_tokens",
     "iterations",
     "service_tier",
+    "speed",
+    "inference_geo",
 )
 
 
@@ -89,6 +91,8 @@ def _reader_for_usage(response: Fields, usage: Fields) -> Reader:
         return bedrock.read_converse
     if _has(usage, "billed_units", "tokens"):
         return cohere.read_billed_units
+    if _has(usage, "input_tokens_details"):
+        return read_response
     if _has(usage, "input_tokens", "output_tokens"):
         return read_message if _has(usage, *_ANTHROPIC_USAGE_FIELDS) else read_response
     return read_chat
