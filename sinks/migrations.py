@@ -95,7 +95,7 @@ async def _applied_checksums(connection: Connection) -> dict[int, str]:
     if not await connection.fetchval("SELECT to_regclass('runmeter.migrations')"):
         await connection.execute(_CREATE_LEDGER)
     rows = await connection.fetch("SELECT version, checksum FROM runmeter.migrations")
-    return {version: checksum for version, checksum in rows}
+    return {row["version"]: row["checksum"] for row in rows}
 
 
 async def _apply(connection: Connection, migration: Migration) -> None:
