@@ -10,6 +10,12 @@ POSTGRES_IMAGE = "postgres:18"
 KAFKA_IMAGE = "apache/kafka:4.3.2"
 
 
+def on_loopback(container, container_port, host_port):
+    """`with_bind_ports` takes no address, so it would publish on every interface."""
+    container.ports[str(container_port)] = (HOST, host_port)
+    return container
+
+
 @contextmanager
 def postgres_container():
     from testcontainers.community.postgres import PostgresContainer
@@ -22,7 +28,7 @@ def postgres_container():
     def url_of(database):
         return f"postgresql://runmeter:{password}@{HOST}:{port}/{database}"
 
-    with container.with_bind_ports(5432, (HOST, port)):
+    with on_loopback(container, 5432, port):
         yield SimpleNamespace(url=url_of("postgres"), url_of=url_of, port=port)
 
 
@@ -50,5 +56,5 @@ def kafka_container():
         KAFKA_OFFSETS_TOPIC_REPLICATION_FACTOR="1",
     )
     container.waiting_for(LogMessageWaitStrategy("Kafka Server started"))
-    with container.with_bind_ports(9092, (HOST, port)):
+    with on_loopback(container, 9092, port):
         yield SimpleNamespace(url=f"kafka://{HOST}:{port}", servers=[f"{HOST}:{port}"])

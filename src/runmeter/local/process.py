@@ -19,7 +19,10 @@ _GUARD = 'read pid || exit; read never; kill -s "$0" -- "$pid"; kill -s CONT -- 
 
 
 class Process:
-    """With a log, runs out of reach of the terminal's Ctrl-C; without one, shares the terminal."""
+    """Writes to `log_path` if given, else where we do. `options` are those of `Popen`.
+
+    A `detached` process is out of reach of the terminal's Ctrl-C, and its descendants end with it.
+    """
 
     def __init__(
         self,
@@ -27,6 +30,7 @@ class Process:
         command: Sequence[str | Path],
         *,
         log_path: Path | None = None,
+        detached: bool = True,
         stop_signal: signal.Signals = signal.SIGTERM,
         kill_signal: signal.Signals = signal.SIGKILL,
         **options: Any,
@@ -45,12 +49,12 @@ class Process:
         )
         assert self._guard.stdin
         try:
-            self.popen = self._spawn(command, options)
+            self.popen = self._spawn(command, start_new_session=detached, **options)
         except OSError as error:
             self._dismiss_guard()
             raise Unavailable(f"Cannot run {command[0]}: {error.strerror}.") from error
         # A negative id stands for the whole process group.
-        self._target = -self.popen.pid if log_path else self.popen.pid
+        self._target = -self.popen.pid if detached else self.popen.pid
         self._guard.stdin.write(b"%d\n" % self._target)
 
     @property
@@ -59,10 +63,7 @@ class Process:
 
     @property
     def running(self) -> bool:
-        if self.popen.poll() is None:
-            return True
-        self._dismiss_guard()
-        return False
+        return self.popen.poll() is None
 
     def wait(self) -> None:
         """Let a program run to its end, which must be a success."""
@@ -77,14 +78,18 @@ class Process:
         deadline = time.monotonic() + START_TIMEOUT_S
         try:
             while not ready():
-                if not self.running:
-                    raise self.failure(f"ended with status {self.popen.returncode} as it started")
+                self.check()
                 if time.monotonic() > deadline:
                     raise self.failure(f"did not start within {START_TIMEOUT_S} s")
                 time.sleep(0.05)
         except BaseException:
             self.kill()
             raise
+
+    def check(self) -> None:
+        """Raise if it has ended."""
+        if not self.running:
+            raise self.failure(f"ended unexpectedly with status {self.popen.returncode}")
 
     def stop(self) -> None:
         """Ask it to end, and insist if it does not."""
@@ -103,7 +108,8 @@ class Process:
         self._dismiss_guard()
 
     def send(self, number: int) -> None:
-        if self.running:
+        # A group can outlive its leader, so it is signalled until the guard is dismissed.
+        if self.running or (self._target < 0 and self._guard.returncode is None):
             # macOS answers with EPERM for a group whose last member has just ended.
             with suppress(ProcessLookupError, PermissionError):
                 os.kill(self._target, number)
@@ -119,22 +125,15 @@ class Process:
     def failure(self, what: str) -> Unavailable:
         # A Java stack trace would push the cause out of sight.
         lines = [line for line in self.log().splitlines() if not line.startswith("\tat ")]
-        return Unavailable("\n  ".join([f"{self.name} {what}. Its log ends:", *lines[-20:]]))
+        return Unavailable("\n  ".join([f"{self.name} {what}.", *lines[-20:]]))
 
-    def _spawn(
-        self, command: Sequence[str | Path], options: dict[str, Any]
-    ) -> subprocess.Popen[bytes]:
+    def _spawn(self, command: Sequence[str | Path], **options: Any) -> subprocess.Popen[bytes]:
         if not self._log_path:
             return subprocess.Popen(command, **options)
         with self._log_path.open("ab") as log:
             self._log_start = log.tell()
             return subprocess.Popen(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-                **options,
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **options
             )
 
     def _dismiss_guard(self) -> None:

@@ -1,6 +1,5 @@
 """Finds Java, Kafka's jars and PostgreSQL, and installs what is missing into a cache."""
 
-import asyncio
 import hashlib
 import logging
 import os
@@ -9,14 +8,13 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 
 import platformdirs
 from filelock import FileLock
 
-from runmeter.errors import InvalidSettings, Unavailable
+from runmeter.errors import InvalidSettings
 from runmeter.local.process import Process
 
 OLDEST_JAVA = 17
@@ -123,21 +121,11 @@ def _output(*command: str | Path) -> str:
 
 
 def _from_conda_forge(name: str, spec: str) -> Path:
-    async def install(prefix: Path) -> None:
-        import rattler
-
-        packages = await rattler.solve(
-            ["conda-forge"], [spec], virtual_packages=rattler.VirtualPackage.detect()
-        )
-        await rattler.install(packages, prefix, show_progress=sys.stderr.isatty())
-
     def fetch(prefix: Path) -> None:
         log.info("Installing %s from conda-forge into %s (once)", name, prefix)
-        try:
-            with ThreadPoolExecutor() as thread:
-                thread.submit(asyncio.run, install(prefix)).result()
-        except Exception as error:
-            raise Unavailable(f"Cannot install {name} from conda-forge: {error}") from error
+        command = [sys.executable, "-P", "-m", "runmeter.local.conda", spec, str(prefix)]
+        # Whatever root's umask, PostgreSQL's account has to read these files.
+        Process(f"Installing {name} from conda-forge", command, umask=0o022).wait()
 
     return _cached(name, fetch)
 
@@ -148,6 +136,7 @@ def _cached(name: str, fetch: Callable[[Path], None]) -> Path:
     complete = folder / ".complete"
     if not complete.exists():
         cache_dir().mkdir(parents=True, exist_ok=True)
+        cache_dir().chmod(0o755)
         with FileLock(cache_dir() / f"{name}.lock"):
             if not complete.exists():
                 shutil.rmtree(folder, ignore_errors=True)

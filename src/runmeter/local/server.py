@@ -47,6 +47,7 @@ class Server(ABC):
     def launch(self) -> None:
         """Start without waiting, so that several servers come up side by side."""
         if not self.running:
+            self.kill()
             self._process = self._launch()
 
     def start(self) -> None:

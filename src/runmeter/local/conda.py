@@ -1,0 +1,25 @@
+"""Installs one package of conda-forge, with what it needs: `conda.py SPEC PREFIX`.
+
+A program of its own, so that it can be interrupted, and run from inside an event loop.
+"""
+
+import asyncio
+import sys
+
+import rattler
+
+
+async def install(spec: str, prefix: str) -> None:
+    packages = await rattler.solve(
+        ["conda-forge"], [spec], virtual_packages=rattler.VirtualPackage.detect()
+    )
+    size_mb = sum(package.size or 0 for package in packages) // 10**6
+    print(f"Downloading {len(packages)} packages, {size_mb} MB", file=sys.stderr)
+    await rattler.install(packages, prefix, show_progress=sys.stderr.isatty())
+
+
+if __name__ == "__main__":
+    try:
+        asyncio.run(install(*sys.argv[1:]))
+    except Exception as error:
+        sys.exit(str(error))
