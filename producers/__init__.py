@@ -1,0 +1,26 @@
+"""The library inside the agent's process.
+
+An event goes from `run` or `calls` through `trace` into the `buffer`, all on the caller's thread.
+The `sender` thread packs `records` and hands them to one of the `destinations`.
+"""
+
+from runmeter.producers.calls import ModelCall, ToolCall
+from runmeter.producers.current import current_run
+from runmeter.producers.meter import Meter, Stats
+from runmeter.producers.outlet import FlushResult
+from runmeter.producers.run import Run
+from runmeter.producers.turn import Conversation, Job
+from runmeter.producers.usage import Usage
+
+__all__ = [
+    "Conversation",
+    "FlushResult",
+    "Job",
+    "Meter",
+    "ModelCall",
+    "Run",
+    "Stats",
+    "ToolCall",
+    "Usage",
+    "current_run",
+]

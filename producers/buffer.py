@@ -1,0 +1,145 @@
+"""Events that wait for the sender, bounded in bytes, with a count of every one given up."""
+
+import threading
+
+from runmeter.contract.limits import MAX_SEQUENCE
+from runmeter.contract.wire import Call, End, Segment, Start, Step
+
+# What the objects take in memory, rounded up. Text comes on top.
+STEP_BYTES = 160
+VITAL_BYTES = 600
+LANE_BYTES = 1200
+CHARACTER_BYTES = 4
+
+# The events that a full buffer keeps for longest.
+Vital = Start | Call | End
+
+
+class Lane:
+    """One run's part of the buffer."""
+
+    __slots__ = (
+        "delivered",
+        "dropped",
+        "header",
+        "header_bytes",
+        "held_bytes",
+        "sequence",
+        "steps",
+        "vitals",
+    )
+
+    def __init__(self, header: Segment, header_bytes: int) -> None:
+        self.header = header
+        self.header_bytes = header_bytes
+        self.steps: list[Step] = []
+        self.vitals: list[Vital] = []
+        # Zero unless the lane is waiting.
+        self.held_bytes = 0
+        # The latest event's; the start is 0.
+        self.sequence = self.delivered = self.dropped = 0
+
+
+class Buffer:
+    """Any thread adds, and the sender takes.
+
+    A finaliser or signal handler can emit between any two calls of the code that it interrupts.
+    So the lock is reentrant, and what it guards is consistent wherever a call is made.
+    """
+
+    def __init__(self, capacity_bytes: int) -> None:
+        self.lock = threading.RLock()
+        self.capacity_bytes = self.free_bytes = capacity_bytes
+        self.emitted = self.dropped = self.delivered = 0
+        self.closed = False
+        # This is a fork's copy. Its events are the parent's to send, and its lock may be stuck.
+        self.inherited = False
+        # Ordered sets.
+        self._waiting: dict[Lane, None] = {}
+        self._with_steps: dict[Lane, None] = {}
+
+    def add_step(self, lane: Lane, step: Step) -> None:
+        with self.lock:
+            self.emitted += 1
+            size = STEP_BYTES if lane.held_bytes else STEP_BYTES + lane.header_bytes
+            if size > self.free_bytes or self.closed or lane.sequence > MAX_SEQUENCE:
+                lane.dropped += 1
+                self.dropped += 1
+                return
+            self.free_bytes -= size
+            lane.held_bytes += size
+            self._waiting[lane] = self._with_steps[lane] = None
+            lane.steps.append(step)
+
+    def add_vital(self, lane: Lane, event: Vital, size: int) -> None:
+        with self.lock:
+            while size + lane.header_bytes > self.free_bytes and self._shed_step():
+                pass
+            self.emitted += 1
+            if not lane.held_bytes:
+                size += lane.header_bytes
+            if size > self.free_bytes or self.closed or lane.sequence > MAX_SEQUENCE:
+                lane.dropped += 1
+                self.dropped += 1
+                return
+            self.free_bytes -= size
+            lane.held_bytes += size
+            self._waiting[lane] = None
+            lane.vitals.append(event)
+
+    def waiting(self) -> list[Lane]:
+        """The lanes that hold events, oldest first."""
+        with self.lock:
+            return list(self._waiting.copy())
+
+    def take(self, lane: Lane) -> tuple[list[Step], list[Vital]]:
+        """Empty a waiting lane."""
+        no_steps: list[Step] = []
+        no_vitals: list[Vital] = []
+        with self.lock:
+            steps, lane.steps = lane.steps, no_steps
+            vitals, lane.vitals = lane.vitals, no_vitals
+            self.free_bytes += lane.held_bytes
+            lane.held_bytes = 0
+            del self._waiting[lane]
+            self._with_steps.pop(lane, None)
+        return steps, vitals
+
+    def close(self) -> None:
+        """Drop all later events."""
+        with self.lock:
+            self.closed = True
+
+    def give_up(self) -> int:
+        """Count whatever has not been delivered as dropped, and say how much that was."""
+        self.close()
+        for lane in self.waiting():
+            self.take(lane)
+        with self.lock:
+            undelivered = self.emitted - self.delivered - self.dropped
+            self.dropped += undelivered
+        return undelivered
+
+    def _shed_step(self) -> bool:
+        if self.closed or not self._with_steps:
+            return False
+        lane, _ = self._with_steps.popitem()
+        if lane.steps:
+            del lane.steps[-1]
+            lane.held_bytes -= STEP_BYTES
+            self.free_bytes += STEP_BYTES
+            lane.dropped += 1
+            self.dropped += 1
+        if lane.steps:
+            self._with_steps[lane] = None
+        return True
+
+
+class NoBuffer(Buffer):
+    """For a meter without a URL."""
+
+    def add_step(self, lane: Lane, step: Step) -> None:
+        pass
+
+    def add_vital(self, lane: Lane, event: Vital, size: int) -> None:
+        pass

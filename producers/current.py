@@ -1,0 +1,46 @@
+"""Which run the calling thread or task is in."""
+
+from contextvars import ContextVar
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from runmeter.producers.run import Run
+
+_scope: "ContextVar[Scope | None]" = ContextVar("runmeter_scope", default=None)
+
+
+class Scope:
+    """A stretch of code in which a run is the current one."""
+
+    __slots__ = ("_token", "outer", "run")
+
+    def __init__(self, run: "Run") -> None:
+        self.run: Run | None = run
+
+    def __enter__(self) -> None:
+        self.outer = _innermost()
+        self._token = _scope.set(self)
+
+    def __exit__(self, *_: object) -> None:
+        if _scope.get() is self:
+            try:
+                _scope.reset(self._token)
+                return
+            except ValueError:
+                pass
+        # A generator left its block out of turn, or in another context than it entered it.
+        # The context that still holds this scope must not bill later calls to its run.
+        self.run = None
+
+
+def current_run() -> "Run | None":
+    """The innermost run whose `with` block this code is in, or was started from as a task."""
+    scope = _innermost()
+    return scope.run if scope else None
+
+
+def _innermost() -> Scope | None:
+    scope = _scope.get()
+    while scope is not None and scope.run is None:
+        scope = scope.outer
+    return scope

@@ -1,0 +1,67 @@
+"""An event loop that keeps working at exit, and that a fork cannot harm."""
+
+import asyncio
+import encodings.idna  # noqa: F401  A fork during the sender's first look-up would catch it importing.
+import logging
+import os
+import selectors
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any
+
+THREAD_NAME = "runmeter-sender"
+
+_FORK_WAIT_S = 1
+_CHATTY_LOGGERS = ("aiokafka", "aiokafka.conn", "aiokafka.cluster", "aiokafka.producer.sender")
+
+log = logging.getLogger("runmeter")
+
+# Name look-ups under way. In a child forked during one, the C library can stay locked.
+_busy: set[threading.Event] = set()
+
+
+class _InlineExecutor(ThreadPoolExecutor):
+    """Real executors refuse work once exit has begun, and a look-up then may be our first."""
+
+    def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        future: Future[Any] = Future()
+        done = threading.Event()
+        _busy.add(done)
+        try:
+            future.set_result(function(*args, **kwargs))
+        except Exception as error:
+            future.set_exception(error)
+        finally:
+            _busy.discard(done)
+            done.set()
+        return future
+
+
+class _SenderLoop(asyncio.SelectorEventLoop):
+    async def shutdown_default_executor(self, timeout: float | None = None) -> None:
+        """There is nothing to wait for, and waiting would need a thread, which exit forbids."""
+
+
+def new_loop() -> asyncio.AbstractEventLoop:
+    # An epoll set would be shared with forks, whose clean-up could then remove our sockets.
+    loop = _SenderLoop(getattr(selectors, "PollSelector", selectors.SelectSelector)())
+    loop.set_default_executor(_InlineExecutor())
+    loop.set_exception_handler(lambda _, context: log.debug("%s", context["message"]))
+    return loop
+
+
+def _wait_for_lookups() -> None:
+    for done in _busy.copy():
+        done.wait(_FORK_WAIT_S)
+
+
+def _is_worth_logging(record: logging.LogRecord) -> bool:
+    """Our client logs ten errors a second during an outage, which we report once a minute."""
+    return record.threadName != THREAD_NAME or log.isEnabledFor(logging.DEBUG)
+
+
+for _name in _CHATTY_LOGGERS:
+    logging.getLogger(_name).addFilter(_is_worth_logging)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_wait_for_lookups, after_in_child=_busy.clear)

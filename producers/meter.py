@@ -1,0 +1,190 @@
+"""The entry point: one meter for a service, and a run for each thing that an agent does."""
+
+import weakref
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
+
+from runmeter.contract.limits import MAX_IDENTITY_LENGTH
+from runmeter.contract.wire import Parent, Pin
+from runmeter.errors import InvalidSettings
+from runmeter.producers import faults
+from runmeter.producers.outlet import FlushResult, Outlet
+from runmeter.producers.process import CLOSE_GRACE_S
+from runmeter.producers.run import Run
+from runmeter.producers.sender import FLUSH_TIMEOUT_S
+from runmeter.producers.trace import Trace
+from runmeter.producers.turn import Conversation, Job, Turn, attribution, read_token
+from runmeter.producers.values import IdentityLike, identity, time_ms
+from runmeter.settings import Settings
+
+if TYPE_CHECKING:
+    from runmeter.pricing import PriceSchedule
+
+Client = TypeVar("Client")
+
+_MIN_BUFFER_BYTES = 4096
+
+
+class Stats(NamedTuple):
+    """A meter's events in this process: `emitted` = `delivered` + `dropped` + `pending`."""
+
+    producer_id: str | None = None
+    emitted: int = 0
+    delivered: int = 0
+    dropped: int = 0
+    pending: int = 0
+    buffered_bytes: int = 0
+    # Why sending is failing at present.
+    last_error: str | None = None
+    # Exceptions of runmeter's own that were kept from the host, over all meters.
+    bugs: int = 0
+
+
+class Meter:
+    """Sends the events of runs from a background thread. Safe to share, and to fork.
+
+    `url` is kafka://HOST:PORT or postgresql://..., by default $RUNMETER_URL. Without one, runs
+    work and nothing is stored. `prices` pins runs to its version and gives `run.usage` a cost.
+    Other keywords are settings, named as their RUNMETER_* variables in lower case.
+    """
+
+    def __init__(
+        self,
+        url: str | None = None,
+        *,
+        service: str = "default",
+        prices: "PriceSchedule | None" = None,
+        flush_on_finish: bool = False,
+        buffer_bytes: int = 32 * 1024 * 1024,
+        **settings: Any,
+    ) -> None:
+        service_name = identity(service, "service")
+        if not service_name:
+            raise InvalidSettings(f"service must be 1 to {MAX_IDENTITY_LENGTH} characters of text")
+        if type(buffer_bytes) is not int or buffer_bytes < _MIN_BUFFER_BYTES:
+            raise InvalidSettings(f"buffer_bytes must be an integer, at least {_MIN_BUFFER_BYTES}")
+        if unknown := sorted(settings.keys() - Settings.model_fields.keys()):
+            raise InvalidSettings(f"Meter has no option named {', '.join(unknown)}")
+        self._prices = prices
+        self._pin = None if prices is None else _pin(prices)
+        self._outlet = Outlet(
+            Settings.load(url=url, **settings),
+            service_name,
+            buffer_bytes,
+            flush_on_finish=flush_on_finish,
+        )
+        # Runs refer to their meter, so by then nothing can emit any more.
+        weakref.finalize(self, self._outlet.close, FLUSH_TIMEOUT_S).atexit = False
+
+    def run(
+        self,
+        agent: IdentityLike,
+        *,
+        customer: IdentityLike | None = None,
+        user: IdentityLike | None = None,
+        session: IdentityLike | None = None,
+        owner: IdentityLike | None = None,
+        origin: IdentityLike | None = None,
+        trace_id: IdentityLike | None = None,
+        conversation: Conversation | None = None,
+        job: Job | None = None,
+        labels: Mapping[str, IdentityLike | None] | None = None,
+        parent: str | bytes | None = None,
+        at_ms: int | None = None,
+    ) -> Run:
+        """Begin a new turn, even inside another run: only `child` and `parent` join one.
+
+        `parent` is a token from `run.handoff()`. The run then has that turn's attribution,
+        and what is given here serves only if the token cannot be read.
+        """
+        at_ms = time_ms(at_ms)
+        turn: Turn = {"root_started_at_ms": at_ms, "attribution": {}}
+        place: Parent | None = None
+        try:
+            if parent is not None and (handed := read_token(parent)):
+                turn, place = handed
+            else:
+                if self._pin is not None:
+                    turn["pin"] = self._pin
+                if customer is not None and (text := identity(customer, "customer")) is not None:
+                    turn["customer"] = text
+                fields: dict[str, object] = {
+                    "user_id": user,
+                    "session_id": session,
+                    "owner": owner,
+                    "origin": origin,
+                    "trace_id": trace_id,
+                }
+                turn["attribution"] = attribution(fields, conversation, job, labels)
+        except Exception as bug:
+            faults.report_bug(bug)
+        return Run(self, agent, turn, place, at_ms)
+
+    def instrument(self, client: Client, **options: Any) -> Client:
+        """Meter every call of an OpenAI, Anthropic or Google GenAI client, and return it."""
+        from runmeter.producers.integrations.clients import instrument
+
+        instrumented: Client = instrument(self, client, **options)
+        return instrumented
+
+    def flush(self, timeout_s: float = FLUSH_TIMEOUT_S) -> FlushResult | None:
+        """Wait until the destination has all events so far. None if nothing is stored."""
+        return self._outlet.flush(timeout_s)
+
+    async def aflush(self, timeout_s: float = FLUSH_TIMEOUT_S) -> FlushResult | None:
+        """`flush`, without blocking the event loop."""
+        return await self._outlet.aflush(timeout_s)
+
+    def close(self, timeout_s: float = FLUSH_TIMEOUT_S) -> None:
+        """Send what is left, or give up on it after `timeout_s`. Exit does this too."""
+        self._outlet.close(timeout_s)
+        if sender := self._outlet.sender:
+            sender.wait(timeout_s + CLOSE_GRACE_S, until_closed=True)
+
+    async def aclose(self, timeout_s: float = FLUSH_TIMEOUT_S) -> None:
+        """`close`, without blocking the event loop."""
+        self._outlet.close(timeout_s)
+        if sender := self._outlet.sender:
+            await sender.await_(timeout_s + CLOSE_GRACE_S, until_closed=True)
+
+    def stats(self) -> Stats:
+        sender = self._outlet.sender
+        if sender is None:
+            return Stats(bugs=faults.bug_count)
+        buffer = sender.buffer
+        with buffer.lock:
+            emitted, delivered, dropped = buffer.emitted, buffer.delivered, buffer.dropped
+        return Stats(
+            producer_id=sender.producer_id,
+            emitted=emitted,
+            delivered=delivered,
+            dropped=dropped,
+            pending=emitted - delivered - dropped,
+            buffered_bytes=buffer.capacity_bytes - buffer.free_bytes,
+            last_error=sender.last_error,
+            bugs=faults.bug_count,
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    def _begin_trace(self, agent: str, turn: Turn, parent: Parent | None, at_ms: int) -> Trace:
+        # A handed-off turn may be pinned to other prices than ours.
+        prices = self._prices if turn.get("pin") == self._pin else None
+        return Trace(self._outlet.buffer(), agent, turn, parent, at_ms, prices)
+
+
+def _pin(prices: "PriceSchedule") -> Pin:
+    try:
+        return {"version": prices.version, "content_hash": prices.content_hash}
+    except AttributeError:
+        raise InvalidSettings("prices must be a PriceSchedule: use PriceSchedule.load") from None

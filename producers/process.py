@@ -1,0 +1,80 @@
+"""Follows the host's process through forks and to its exit, whichever way it leaves."""
+
+import atexit
+import multiprocessing.process
+import multiprocessing.util
+import os
+import sys
+import time
+from collections.abc import Callable
+
+from runmeter.producers.sender import FLUSH_TIMEOUT_S, Sender
+from runmeter.producers.values import key_source
+
+# How long past its deadline a sender may take to hang up.
+CLOSE_GRACE_S = 1.0
+
+# Each sender of this process, with what closes its meter without waiting.
+_closers: dict[Sender, Callable[[], object]] = {}
+# The parent's senders. Collecting one would say goodbye on the parent's connections.
+_inherited: list[Sender] = []
+_pid = os.getpid()
+_exit_hooked_in = 0
+
+
+def watch(sender: Sender, close: Callable[[], object]) -> None:
+    for old in [old for old in _closers.copy() if old.finished]:
+        _closers.pop(old, None)
+    _closers[sender] = close
+
+
+def check() -> None:
+    """Called as each run begins. Notices forks made in C, as uWSGI's, which run no hooks."""
+    global _exit_hooked_in
+    if (pid := os.getpid()) != _exit_hooked_in:
+        _after_fork()
+        _exit_hooked_in = pid
+        _hook_worker_exit()
+
+
+def ends_without_notice() -> bool:
+    """Leaving the `with` block of a multiprocessing pool kills its workers, and no hook runs."""
+    worker = multiprocessing.process.current_process()
+    # Celery's workers have the same name, but another class.
+    return "PoolWorker-" in worker.name and isinstance(worker, multiprocessing.process.BaseProcess)
+
+
+def _after_fork() -> None:
+    global _pid
+    if _pid != os.getpid():
+        _pid = os.getpid()
+        key_source.seed()
+        for sender in _closers:
+            sender.buffer.inherited = True
+        _inherited.extend(_closers)
+        _closers.clear()
+
+
+def _hook_worker_exit(_: object = None) -> None:
+    """Workers of multiprocessing and Celery leave by os._exit, which skips `atexit`."""
+    if multiprocessing.process.parent_process() is not None:
+        multiprocessing.util.Finalize(None, _close_all, exitpriority=0)
+    if signals := sys.modules.get("celery.signals"):
+        signals.worker_process_shutdown.connect(_close_all)
+
+
+def _close_all(**_: object) -> None:
+    _after_fork()
+    deadline = time.monotonic() + FLUSH_TIMEOUT_S + CLOSE_GRACE_S
+    closers = _closers.copy()
+    for close in closers.values():
+        close()
+    for sender in closers:
+        sender.wait(deadline - time.monotonic(), until_closed=True)
+
+
+atexit.register(_close_all)
+# A multiprocessing child forgets the finalisers of its start-up, and then calls this.
+multiprocessing.util.register_after_fork(key_source, _hook_worker_exit)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)

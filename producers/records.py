@@ -1,0 +1,97 @@
+"""Packs the buffer's events into records."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from pydantic_core import to_json
+
+from runmeter.contract import limits
+from runmeter.contract.wire import Record, Step
+from runmeter.producers.buffer import Buffer, Lane, Vital
+from runmeter.producers.values import new_key, time_ms
+
+# The rest is for the record's own fields, and for Kafka's framing.
+_MAX_SEGMENTS_BYTES = limits.MAX_RECORD_BYTES - 4096
+# More than can fit in a record, so there is no need to try.
+_TOO_MANY_EVENTS = 20_000
+
+
+@dataclass(slots=True)
+class Batch:
+    """The segments of one record, serialised, and how many events of which run each holds."""
+
+    segments: list[bytes] = field(default_factory=list)
+    events: list[tuple[Lane, int]] = field(default_factory=list)
+
+
+class Packer:
+    """Keeps a producer's ledger: its records' numbers, and the events that they account for."""
+
+    def __init__(self, buffer: Buffer, service: str) -> None:
+        self.producer_id = new_key()
+        self._buffer = buffer
+        self._service = service
+        self._records = self._packed_events = 0
+
+    def batches(self) -> Iterator[Batch]:
+        """The runs that are waiting now. Each stays in the buffer until its batch is asked for."""
+        batch, size = Batch(), 0
+        for lane in self._buffer.waiting():
+            for segment, events in _segments(lane, *self._buffer.take(lane)):
+                if size + len(segment) > _MAX_SEGMENTS_BYTES:
+                    yield batch
+                    batch, size = Batch(), 0
+                batch.segments.append(segment)
+                batch.events.append((lane, events))
+                size += len(segment) + 1
+        if batch.segments:
+            yield batch
+
+    def record(self, batch: Batch, *, closed: bool) -> bytes:
+        self._records += 1
+        self._packed_events += sum(events for _, events in batch.events)
+        dropped = self._buffer.dropped
+        record: Record = {
+            "version": limits.WIRE_VERSION,
+            "producer": self.producer_id,
+            "service": self._service,
+            "number": self._records,
+            "sent_at_ms": time_ms(),
+            "emitted": self._packed_events + dropped,
+            "dropped": dropped,
+            "closed": closed,
+            "segments": [],
+        }
+        return b"".join((to_json(record).removesuffix(b"]}"), b",".join(batch.segments), b"]}"))
+
+
+def _segments(lane: Lane, steps: list[Step], vitals: list[Vital]) -> Iterator[tuple[bytes, int]]:
+    """One segment and its number of events, or several if one would not fit in a record."""
+    events = len(steps) + len(vitals)
+    if not events:
+        return
+    if events < _TOO_MANY_EVENTS:
+        segment = _serialise(lane, steps, vitals)
+        if len(segment) <= _MAX_SEGMENTS_BYTES:
+            yield segment, events
+            return
+    # Rounded in opposite directions, so that one step and one vital part too.
+    step_half, vital_half = len(steps) // 2, (len(vitals) + 1) // 2
+    yield from _segments(lane, steps[:step_half], vitals[:vital_half])
+    yield from _segments(lane, steps[step_half:], vitals[vital_half:])
+
+
+def _serialise(lane: Lane, steps: list[Step], vitals: list[Vital]) -> bytes:
+    segment: dict[str, Any] = {**lane.header}
+    calls = []
+    for event in vitals:
+        if "number" in event:
+            calls.append(event)
+        else:
+            segment["end" if "sequence" in event else "start"] = event
+    if steps:
+        segment["steps"] = steps
+    if calls:
+        segment["calls"] = calls
+    return to_json(segment)

@@ -1,0 +1,139 @@
+"""Numbers and counts the events of one run, whichever threads they come from."""
+
+import threading
+from typing import TYPE_CHECKING
+
+from runmeter.contract.limits import MAX_SEQUENCE
+from runmeter.contract.wire import Call, End, Parent, PlainStepType, Segment, Start
+from runmeter.producers.buffer import CHARACTER_BYTES, LANE_BYTES, VITAL_BYTES, Buffer, Lane
+from runmeter.producers.turn import Turn, text_length
+from runmeter.producers.values import new_key
+from runmeter.stream_processors.totals import RunUsage, Totals, price_call
+
+if TYPE_CHECKING:
+    from runmeter.pricing import PriceSchedule
+
+# Calls are totalled when someone asks, or else once there are this many.
+_MAX_UNTOTALLED_CALLS = 256
+
+
+class Trace(Lane):
+    """Everything that one process writes under one run key."""
+
+    __slots__ = (
+        "_children",
+        "_iterations",
+        "_model_calls",
+        "_prices",
+        "_tool_calls",
+        "_totalling",
+        "_totals",
+        "_untotalled",
+        "buffer",
+        "ended",
+        "iteration",
+        "turn",
+    )
+
+    def __init__(
+        self,
+        buffer: Buffer,
+        agent: str,
+        turn: Turn,
+        parent: Parent | None,
+        at_ms: int,
+        prices: "PriceSchedule | None",
+    ) -> None:
+        header: Segment = {
+            "run_key": new_key(),
+            "root_started_at_ms": turn["root_started_at_ms"],
+            "agent": agent,
+        }
+        if parent is not None:
+            header["parent"] = parent
+        if "customer" in turn:
+            header["customer"] = turn["customer"]
+        if "pin" in turn:
+            header["pin"] = turn["pin"]
+        Lane.__init__(self, header, LANE_BYTES + CHARACTER_BYTES * (len(agent) + text_length(turn)))
+        self.buffer = buffer
+        self.turn = turn
+        self.ended = False
+        self.iteration = self._iterations = 0
+        self._model_calls = self._tool_calls = self._children = 0
+        self._prices = prices
+        self._untotalled: list[Call] = []
+        self._totals: Totals | None = None
+        self._totalling = threading.RLock()
+        start: Start = {**turn["attribution"], "at_ms": at_ms}
+        buffer.add_vital(self, start, VITAL_BYTES)
+
+    def step(self, kind: PlainStepType, iteration: int, at_ms: int) -> None:
+        buffer = self.buffer
+        with buffer.lock:
+            self.sequence = sequence = self.sequence + 1
+            if kind == "tool_started":
+                self._tool_calls += 1
+        buffer.add_step(self, (sequence, kind, iteration, at_ms))
+
+    def begin_call(self, iteration: int | None, at_ms: int) -> tuple[int, int]:
+        """Return the call's number and its iteration."""
+        buffer = self.buffer
+        with buffer.lock:
+            self.sequence = sequence = self.sequence + 1
+            self._model_calls = number = self._model_calls + 1
+            if iteration is None:
+                iteration = self.iteration + 1 if self.iteration < MAX_SEQUENCE else MAX_SEQUENCE
+            self.iteration = iteration
+            if iteration > self._iterations:
+                self._iterations = iteration
+        buffer.add_step(self, (sequence, "model_call", iteration, at_ms))
+        return number, iteration
+
+    def finish_call(self, call: Call, text_length: int) -> None:
+        """Give the call its sequence, and emit it."""
+        buffer = self.buffer
+        with buffer.lock:
+            self.sequence = call["sequence"] = self.sequence + 1
+        buffer.add_vital(self, call, VITAL_BYTES + CHARACTER_BYTES * text_length)
+        self._untotalled.append(call)
+        if len(self._untotalled) >= _MAX_UNTOTALLED_CALLS:
+            self._total()
+
+    def end(self, end: End) -> bool:
+        """Fill in the counts so far, and emit the end unless there has been one."""
+        buffer = self.buffer
+        with buffer.lock:
+            if self.ended:
+                return False
+            self.ended = True
+            self.sequence = end["sequence"] = self.sequence + 1
+            end["iterations"] = self._iterations
+            end["model_calls"] = self._model_calls
+            end["tool_calls"] = self._tool_calls
+            end["children"] = self._children
+        buffer.add_vital(self, end, VITAL_BYTES)
+        return True
+
+    def place_child(self) -> Parent:
+        """Where a new child hangs. It has a slot if this run's end can still declare it."""
+        key, above = self.header["run_key"], self.header.get("parent")
+        parent: Parent = {"run_key": key, "root_key": above["root_key"] if above else key}
+        if not self.buffer.inherited:
+            with self.buffer.lock:
+                if not self.ended and self._children < MAX_SEQUENCE:
+                    self._children = parent["slot"] = self._children + 1
+        return parent
+
+    def usage(self) -> RunUsage:
+        pin = self.turn.get("pin")
+        with self._totalling:
+            return self._total().summary(self._model_calls, pin["version"] if pin else None)
+
+    def _total(self) -> Totals:
+        with self._totalling:
+            totals = self._totals = self._totals or Totals()
+            while self._untotalled:
+                call = self._untotalled.pop()
+                totals.add_call(call, price_call(call, self._prices)[0])
+            return totals

@@ -1,0 +1,82 @@
+"""Token counts that the application states itself."""
+
+from operator import index
+from typing import Any, cast
+
+from runmeter.contract.limits import MAX_SEQUENCE, MAX_TOKENS
+from runmeter.contract.wire import Counts
+from runmeter.errors import InvalidUsage
+
+_FIELDS = tuple(Counts.__annotations__)
+
+
+class Usage:
+    """What a provider reported for one call. None means that it did not say.
+
+    Cache and audio input tokens are part of `input_tokens`; reasoning and audio output tokens are
+    part of `output_tokens`; `cache_write_1h_tokens` is part of `cache_write_tokens`.
+    """
+
+    __slots__ = ("_counts",)
+
+    def __init__(
+        self,
+        *,
+        input_tokens: int | None = None,
+        output_tokens: int | None = None,
+        cache_read_tokens: int | None = None,
+        cache_write_tokens: int | None = None,
+        cache_write_1h_tokens: int | None = None,
+        reasoning_tokens: int | None = None,
+        input_audio_tokens: int | None = None,
+        cache_read_audio_tokens: int | None = None,
+        output_audio_tokens: int | None = None,
+        web_searches: int | None = None,
+    ) -> None:
+        # Spelled out, because this runs on the agent's thread for every call.
+        counts: Counts = {}
+        if input_tokens is not None:
+            counts["input_tokens"] = _count("input_tokens", input_tokens)
+        if output_tokens is not None:
+            counts["output_tokens"] = _count("output_tokens", output_tokens)
+        if cache_read_tokens is not None:
+            counts["cache_read_tokens"] = _count("cache_read_tokens", cache_read_tokens)
+        if cache_write_1h_tokens is not None:
+            hour = _count("cache_write_1h_tokens", cache_write_1h_tokens)
+            counts["cache_write_tokens"] = counts["cache_write_1h_tokens"] = hour
+        if cache_write_tokens is not None:
+            counts["cache_write_tokens"] = _count("cache_write_tokens", cache_write_tokens)
+        if reasoning_tokens is not None:
+            counts["reasoning_tokens"] = _count("reasoning_tokens", reasoning_tokens)
+        if input_audio_tokens is not None:
+            counts["input_audio_tokens"] = _count("input_audio_tokens", input_audio_tokens)
+        if cache_read_audio_tokens is not None:
+            cached_audio = _count("cache_read_audio_tokens", cache_read_audio_tokens)
+            counts["cache_read_audio_tokens"] = cached_audio
+        if output_audio_tokens is not None:
+            counts["output_audio_tokens"] = _count("output_audio_tokens", output_audio_tokens)
+        if web_searches is not None:
+            counts["web_searches"] = _count("web_searches", web_searches, MAX_SEQUENCE)
+        self._counts = counts
+
+    def __getattr__(self, name: str) -> int | None:
+        if name not in _FIELDS:
+            raise AttributeError(f"Usage has no count named {name!r}")
+        return cast("int | None", self._counts.get(name))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Usage) and self._counts == other._counts
+
+    def __repr__(self) -> str:
+        return f"Usage({', '.join(f'{name}={count}' for name, count in self._counts.items())})"
+
+
+def _count(field: str, value: Any, limit: int = MAX_TOKENS) -> int:
+    if type(value) is not int:
+        # NumPy's integers are whole numbers too.
+        if isinstance(value, bool) or not hasattr(value, "__index__"):
+            raise InvalidUsage(f"{field} must be a whole number, not {type(value).__name__}")
+        value = int(index(value))
+    if 0 <= value <= limit:
+        return value
+    raise InvalidUsage(f"{field} must be between 0 and {limit:,}")

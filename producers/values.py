@@ -1,0 +1,92 @@
+"""Turns the host's values into ones that the wire contract accepts."""
+
+import random
+import re
+import time
+from functools import lru_cache
+from uuid import UUID
+
+from runmeter.contract import limits
+from runmeter.contract.limits import MAX_IDENTITY_LENGTH, MAX_TIME_MS
+from runmeter.producers.faults import warn
+
+# Stands in where leaving a value out would be refused, or would select a wrong price.
+UNKNOWN = "unknown"
+
+IdentityLike = str | int | UUID
+
+_CODE = re.compile(limits.CODE_PATTERN)
+_NAME = re.compile(limits.NAME_PATTERN)
+
+# Our own generator, which the host's `random.seed` does not reach. A fork seeds it anew.
+key_source = random.Random()
+
+
+def new_key() -> str:
+    """A unique key. It begins with the time, so that new rows sit together in an index."""
+    return f"{time_ms() << 64 | key_source.getrandbits(64):027x}"
+
+
+def time_ms(given: object = None) -> int:
+    """The time that the caller gave, or else the present."""
+    if given is not None:
+        if isinstance(given, int | float) and 0 <= given <= MAX_TIME_MS:
+            return int(given)
+        warn("at_ms is not in milliseconds from 1970 to 2100, so the present time is used.")
+    now = time.time_ns() // 1_000_000
+    return now if 0 <= now <= MAX_TIME_MS else min(max(now, 0), MAX_TIME_MS)
+
+
+def identity(value: object, field: str, max_length: int = MAX_IDENTITY_LENGTH) -> str | None:
+    """The value as text, or None with a warning if it cannot be stored whole."""
+    if type(value) is str and len(value) <= max_length and value.isascii():
+        return value
+    if isinstance(value, UUID) or (type(value) is int and value.bit_length() <= 4 * max_length):
+        value = str(value)
+    text = _plain_text(value, max_length)
+    if text is None:
+        warn(
+            f"A value of {field} was left out: it must be an integer, a UUID "
+            f"or valid text of at most {max_length} characters."
+        )
+    return text
+
+
+def name(value: object) -> str:
+    """The name of a provider or model."""
+    short = isinstance(value, str) and len(value) <= limits.MAX_NAME_LENGTH
+    if short and (text := _checked_name(value)):
+        return text
+    warn(
+        f"A provider or model is stored as '{UNKNOWN}': its name must be 1 to "
+        f"{limits.MAX_NAME_LENGTH} characters of text, without control characters."
+    )
+    return UNKNOWN
+
+
+def code(value: object, field: str) -> str:
+    """A short word. A sentence is refused, as it could be content."""
+    if isinstance(value, str) and _CODE.fullmatch(value):
+        return str.__str__(value)
+    warn(
+        f"A value of {field} is stored as '{UNKNOWN}': "
+        "it must be a short code of letters, digits and _.:- only."
+    )
+    return UNKNOWN
+
+
+@lru_cache(maxsize=1024)
+def _checked_name(value: str) -> str | None:
+    return _plain_text(value, limits.MAX_NAME_LENGTH) if _NAME.fullmatch(value) else None
+
+
+def _plain_text(value: object, max_length: int) -> str | None:
+    if not isinstance(value, str):
+        return None
+    # The value of a subclass such as an enum, whatever its own __str__ says.
+    text = str.__str__(value)
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        return None
+    return text if len(text) <= max_length else None
