@@ -13,8 +13,11 @@ async def install(spec: str, prefix: str) -> None:
     packages = await rattler.solve(
         ["conda-forge"], [spec], virtual_packages=rattler.VirtualPackage.detect()
     )
+    if spec.startswith("maven"):
+        # It runs on the Java that we already have, and would bring a second one.
+        packages = [package for package in packages if package.name.normalized == "maven"]
     size_mb = sum(package.size or 0 for package in packages) // 10**6
-    print(f"Downloading {len(packages)} packages, {size_mb} MB", file=sys.stderr)
+    print(f"Downloading {size_mb} MB", file=sys.stderr)
     await rattler.install(packages, prefix, show_progress=sys.stderr.isatty())
 
 

@@ -15,12 +15,12 @@ import platformdirs
 from filelock import FileLock
 
 from runmeter.errors import InvalidSettings
+from runmeter.local import maven
 from runmeter.local.process import Process
 
 OLDEST_JAVA = 17
 OLDEST_POSTGRES = 14
 
-_POM = Path(__file__).with_name("kafka-pom.xml")
 # Where Debian, Red Hat, Homebrew and Postgres.app put servers that are not on the PATH.
 _POSTGRES_FOLDERS = (
     "usr/lib/postgresql/*/bin",
@@ -66,26 +66,16 @@ def postgres_bin_dir(version: int | None = None) -> Path:
 
 
 def kafka_jars() -> Path:
-    """The folder of Apache Kafka's jars. Maven fetches them, so the user's mirror is honoured."""
-
     def fetch(folder: Path) -> None:
-        maven = shutil.which("mvn") or _from_conda_forge("maven", "maven 3.*") / "bin/mvn"
+        mvn = Path(shutil.which("mvn") or _from_conda_forge("maven", "maven 3.*") / "bin/mvn")
         log.info("Fetching Apache Kafka with Maven into %s (once, about 45 MB)", folder)
         folder.mkdir()
-        Process(
-            "Maven",
-            [
-                maven,
-                "--batch-mode",
-                "--file",
-                shutil.copy(_POM, folder),
-                "dependency:copy-dependencies",
-            ],
-            log_path=folder / "maven.log",
-            env={**os.environ, "JAVA_HOME": str(_java_home())},
-        ).wait()
+        ours = java().is_relative_to(cache_dir())
+        options = maven.trust_as_this_machine_does(java(), folder) if ours else ""
+        maven.fetch_jars(mvn, _java_home(), folder, java_options=options)
 
-    return _cached(f"kafka-{hashlib.sha256(_POM.read_bytes()).hexdigest()[:8]}", fetch) / "jars"
+    edition = hashlib.sha256(maven.POM.read_bytes()).hexdigest()[:8]
+    return _cached(f"kafka-{edition}", fetch) / "jars"
 
 
 def _java_home() -> Path:

@@ -1,0 +1,91 @@
+import socket
+import stat
+
+import asyncpg
+import psutil
+import pytest
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
+
+from runmeter.errors import InvalidSettings, Unavailable
+from runmeter.local import programs
+from runmeter.local.kafka import Kafka
+from runmeter.local.postgres import Postgres
+from runmeter.local.server import HOST, kept_port
+from tests.local.checks import listening_addresses
+from tests.support import create_topic, fetch
+
+
+@pytest.fixture(scope="module")
+def own_postgres(tmp_path_factory):
+    """Below a folder that only its owner may enter, and with an awkward name."""
+    private = tmp_path_factory.mktemp("private")
+    private.chmod(0o700)
+    with Postgres(private / "it's a földer", settings={"max_connections": 17}) as server:
+        yield server
+    assert stat.S_IMODE(private.stat().st_mode) == 0o700
+
+
+def test_postgres_is_durable_utf8_and_takes_settings(own_postgres):
+    expected = {
+        "fsync": "on",
+        "synchronous_commit": "on",
+        "server_encoding": "UTF8",
+        "max_connections": "17",
+    }
+    shown = fetch(own_postgres.url, "SELECT * FROM pg_settings WHERE name = ANY($1)", [*expected])
+    assert {row["name"]: row["setting"] for row in shown} == expected
+
+
+def test_postgres_admits_nobody_without_the_password(own_postgres):
+    with pytest.raises(asyncpg.InvalidPasswordError):
+        fetch(own_postgres.url.replace(own_postgres.password, "runmeter"), "SELECT 1")
+    assert stat.S_IMODE((own_postgres.folder / "password").stat().st_mode) == 0o600
+    assert listening_addresses([psutil.Process(own_postgres.pid)]) == {HOST}
+
+
+def test_postgres_recovers_from_a_crash_at_the_same_url(own_postgres):
+    url = own_postgres.url
+    fetch(url, "CREATE TABLE kept AS SELECT 'naïve' AS word")
+    own_postgres.kill()
+    with pytest.raises(OSError):
+        fetch(url, "SELECT 1")
+    own_postgres.start()
+    assert "automatic recovery" in own_postgres.process.log()
+    assert fetch(url, "SELECT word FROM kept") == [{"word": "naïve"}]
+
+
+def test_a_setting_that_postgres_refuses_is_named(own_postgres):
+    own_postgres.settings["no_such_setting"] = 1
+    with pytest.raises(Unavailable, match="no_such_setting"):
+        own_postgres.restart()
+    del own_postgres.settings["no_such_setting"]
+    own_postgres.start()
+
+
+def test_a_chosen_folder_without_postgres_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setenv("RUNMETER_POSTGRES_BIN", str(tmp_path))
+    with pytest.raises(InvalidSettings, match=r"RUNMETER_POSTGRES_BIN.*holds no PostgreSQL"):
+        programs.postgres_bin_dir()
+
+
+def test_a_port_is_kept_unless_it_is_taken(tmp_path):
+    port = kept_port(tmp_path / "port")
+    assert kept_port(tmp_path / "port") == port
+    with socket.create_server((HOST, port)):
+        assert kept_port(tmp_path / "port") != port
+
+
+async def test_a_cluster_keeps_a_record_when_a_broker_dies(tmp_path):
+    quick_failover = {"broker.session.timeout.ms": 3000, "broker.heartbeat.interval.ms": 500}
+    with Kafka(tmp_path / "a földer", brokers=3, properties=quick_failover) as cluster:
+        assert listening_addresses([psutil.Process(b.pid) for b in cluster.brokers]) == {HOST}
+        create_topic(cluster.url, "kept", partitions=1, replicas=3)
+        async with AIOKafkaProducer(bootstrap_servers=cluster.servers, acks="all") as producer:
+            sent = await producer.send_and_wait("kept", b"value")
+            leader = producer.client.cluster.leader_for_partition(sent.topic_partition)
+        cluster.brokers[leader - 1].kill()
+
+        alive = [broker.address for broker in cluster.brokers if broker.running]
+        options = {"bootstrap_servers": alive, "auto_offset_reset": "earliest"}
+        async with AIOKafkaConsumer("kept", **options) as consumer:
+            assert (await consumer.getone()).value == b"value"
