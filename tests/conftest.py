@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 
 import pytest
 
+from runmeter.producers import faults
 from runmeter.settings import Settings
 from tests.support import create_topic, fetch, run_sync
 
@@ -33,6 +34,14 @@ def in_containers():
 
 def unique(prefix):
     return f"{prefix}_{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture(autouse=True)
+def no_shielded_bugs():
+    """The producer keeps its own bugs from the host, but not from the tests."""
+    before = faults.bug_count
+    yield
+    assert faults.bug_count <= before, "the producer swallowed a bug of its own: see the log"
 
 
 @pytest.fixture(scope="session")
