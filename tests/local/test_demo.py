@@ -1,0 +1,39 @@
+import re
+import shlex
+import subprocess
+import sys
+
+from runmeter.local.postgres import Postgres
+from tests.support import fetch
+
+
+def test_the_demo_prints_costs_and_leaves_a_complete_history(tmp_path):
+    folder = tmp_path / "demo data"
+    demo = [sys.executable, "-m", "runmeter", "demo", "--dir", folder]
+    done = subprocess.run(demo, capture_output=True, text=True, cwd=tmp_path)
+    assert done.returncode == 0, done.stderr
+
+    assert "replies are simulated" in done.stdout
+    # 2,000 tokens at $2.50 a million and 500 at $10; the refused call is free.
+    assert re.search(r"drafter .* ok +2 +2500 +\$0\.010000", done.stdout)
+    assert re.search(r"refunds .* error .* \$0\.003090", done.stdout)
+    assert re.search(r"reviewer .* unknown usage, at least \$0\.015600", done.stdout)
+    assert re.search(r"classifier .* unknown price\s*\n", done.stdout)
+    assert shlex.split(done.stdout.strip().splitlines()[-1]).count(str(folder)) == 1
+
+    with Postgres(folder / "postgres") as postgres:
+
+        def select(sql):
+            return [tuple(row.values()) for row in fetch(postgres.url, f"SELECT {sql}")]
+
+        assert select("* FROM runmeter.rejects") == []
+        assert select("DISTINCT closed, lost FROM runmeter.producers") == [(True, 0)]
+        assert select("DISTINCT trace_status FROM runmeter.agent_usage_turns") == [("complete",)]
+        assert select("count(*) > 2000 FROM runmeter.agent_usage_turns") == [(True,)]
+        assert select("max(finished_at) <= now() FROM runmeter.agent_usage_turns") == [(True,)]
+        days = "quarter_hour::date, sum(known_cost_pico_usd) FROM runmeter.spend GROUP BY 1"
+        dearest, second, *others = select(f"{days} ORDER BY 2 DESC NULLS LAST")
+        assert len(others) >= 25
+        assert dearest[1] > 2 * second[1]
+        unpriced = "DISTINCT model FROM runmeter.spend WHERE calls_without_price > 0"
+        assert select(unpriced) == [("classifier-v2",)]
