@@ -1,0 +1,48 @@
+# Every target sets up what it needs in .venv. Only Python 3.11 or later must be installed.
+
+PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3.11; do \
+	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
+	&& echo $$python && break; done)
+DEMO_DIR ?= .demo
+
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: demo dashboard test lint lock
+
+demo: .venv/product
+	$(BIN)/runmeter demo --dir "$(DEMO_DIR)"
+	@echo "or, for short: make dashboard"
+
+dashboard: .venv/product
+	@test -d "$(DEMO_DIR)" || $(BIN)/runmeter demo --dir "$(DEMO_DIR)"
+	$(BIN)/runmeter dev --dir "$(DEMO_DIR)" -- $(BIN)/runmeter serve
+
+test: .venv/tools
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest $(ARGS)
+
+lint: .venv/tools
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Keeps the versions that still fit; `make lock ARGS=--upgrade` takes the newest.
+lock: .venv/created
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv pip compile pyproject.toml --all-extras --group dev --universal --python-version 3.11 \
+		--no-annotate --custom-compile-command 'make lock' --quiet --output-file constraints.txt $(ARGS)
+
+.venv/created:
+	@test -n "$(PYTHON)" || { echo "runmeter needs Python 3.11 or later." >&2; exit 1; }
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet 'pip>=25.1'
+	@touch $@
+
+.venv/product: .venv/created pyproject.toml constraints.txt
+	$(INSTALL) --editable '.[all]'
+	@touch $@
+
+.venv/tools: .venv/product
+	$(INSTALL) --group dev
+	@touch $@
