@@ -57,8 +57,8 @@ def refuse_dollar_amounts(contents: PriceFile) -> None:
         f"for ${rate}, write {rate * 10**6:_}"
         for key, model in contents.prices.items()
         for tier, threshold, rates in model.tables()
-        for name in Rates.model_fields
-        if 0 < ((rate := getattr(rates, name)) or 0) < _SMALLEST_LIKELY_RATE
+        for name, rate in rates.by_name().items()
+        if 0 < rate < _SMALLEST_LIKELY_RATE
     ]
     if problems:
         raise InvalidPrices(

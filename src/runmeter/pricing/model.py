@@ -79,6 +79,10 @@ class Rates(_Table):
     output_audio_micro_usd_per_million: Rate | None = None
     web_search_micro_usd_per_thousand: Rate | None = None
 
+    def by_name(self) -> dict[str, int]:
+        """The rates that this table gives."""
+        return {n: rate for n in Rates.model_fields if (rate := getattr(self, n)) is not None}
+
 
 class Tier(Rates):
     """The rates of one service tier. Above a threshold, all of a call takes that table's rates."""
