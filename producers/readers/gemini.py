@@ -97,6 +97,7 @@ def read_usage(response: Fields, searches: int | None, reading: Reading) -> None
     is_embedding = of_embedded or response("embeddings") or response("embedding")
     if total:  # Zero counts are left out, and the total proves them.
         prompt, answer = prompt or 0, answer or 0
+        is_embedding = is_embedding or (total == prompt and reading.model is None)
     elif is_embedding:
         answer = 0
 

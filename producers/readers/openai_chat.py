@@ -15,6 +15,7 @@ from runmeter.producers.readers.words import service_tier, stop_reason
 
 _XAI = ("xai", "x-ai", "x_ai", "grok")
 _GOOGLE = ("google", "gemini", "vertex", "gcp")
+_ROUNDING_USD = 1e-6
 
 # Fields of `usage` that stand for a charge beside the tokens.
 _OTHER_UNITS = {
@@ -96,7 +97,7 @@ def _read_usage(provider: str, response: Fields, usage: Fields, reading: Reading
 
     if tier := usage("service_tier"):
         reading.service_tier = service_tier(tier)
-    reading.other_unit = other_unit_in(usage) or _other_unit(response, of_output)
+    reading.other_unit = other_unit_in(usage) or _other_unit(response, usage, of_output)
     lifetimes = fields(of_input("cache_creation_token_details"))
     reading.report(
         {
@@ -126,13 +127,25 @@ def _read_usage(provider: str, response: Fields, usage: Fields, reading: Reading
     )
 
 
-def _other_unit(response: Fields, of_output: Fields) -> str | None:
+def _other_unit(response: Fields, usage: Fields, of_output: Fields) -> str | None:
     if of_output("image_tokens"):
         return "image_output"
     # Groq's compound systems bill each model and tool that they ran.
     if response("usage_breakdown") or fields(response("x_groq"))("usage_breakdown"):
         return "several_models"
+    if usage("cost_details") and _has_fee_beside_tokens(usage) and not searches_in(usage):
+        return "server_tools"
     return None
+
+
+def _has_fee_beside_tokens(usage: Fields) -> bool:
+    """OpenRouter's plugins and tools show only as cost that the tokens do not explain."""
+    details = fields(usage("cost_details"))
+    of_input_usd = details("upstream_inference_prompt_cost")
+    of_output_usd = details("upstream_inference_completions_cost")
+    if of_input_usd is None or of_output_usd is None:
+        return False
+    return bool((usage("cost") or 0) - of_input_usd - of_output_usd > _ROUNDING_USD)
 
 
 def _implied_searches(model: str | None) -> int | None:

@@ -25,16 +25,12 @@ class Reading:
     def report(self, counts: dict[str, int | None], *, total: int | None = None) -> None:
         """Keep the counts that are not None, provided that they agree with the provider's total."""
         known = {name: value for name, value in counts.items() if value is not None}
-        get = known.get
-        input_tokens, output_tokens = get("input_tokens"), get("output_tokens")
         # Single counts were checked as they were read, but their sums were not.
         if known and max(known.values()) > limits.MAX_TOKENS:
             raise Unreadable("a sum of counts is past the limit")
-        if get("web_searches", 0) > limits.MAX_SEQUENCE:
+        if known.get("web_searches", 0) > limits.MAX_SEQUENCE:
             raise Unreadable("the number of searches is past the limit")
-        if input_tokens is not None and output_tokens is not None:
-            if total and total != input_tokens + output_tokens:
-                raise Unreadable("input and output do not add up to the total")
-            if get("cache_read_tokens", 0) + get("cache_write_tokens", 0) > input_tokens:
-                self.other_unit = "cache_above_input"
+        has_both = "input_tokens" in known and "output_tokens" in known
+        if total and has_both and total != known["input_tokens"] + known["output_tokens"]:
+            raise Unreadable("input and output do not add up to the total")
         self.counts = cast(Counts, known)

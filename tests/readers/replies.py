@@ -254,3 +254,16 @@ SHAPES = {
 
 def in_and_out(reading):
     return reading.counts.get("input_tokens"), reading.counts.get("output_tokens")
+
+
+def as_call(reading, provider, model):
+    """The wire contract's call for a reading."""
+    optional = {
+        "response_model": reading.model,
+        "service_tier": reading.service_tier,
+        "stop_reason": reading.stop_reason,
+        "other_unit": reading.other_unit,
+    }
+    present = {name: value for name, value in optional.items() if value is not None}
+    place = {"sequence": 1, "iteration": 0, "at_ms": 0, "duration_ms": 0, "number": 1}
+    return place | {"provider": provider, "model": model} | reading.counts | present

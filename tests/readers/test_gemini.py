@@ -53,6 +53,15 @@ def test_embeddings_have_a_proven_zero_output(reply):
     assert read("google", reply) == Reading({"input_tokens": 7, "output_tokens": 0})
 
 
+def test_an_embedded_image_is_recognised_from_its_usage_alone():
+    usage = {
+        "promptTokenCount": 9,
+        "promptTokensDetails": modalities(image=9),
+        "totalTokenCount": 9,
+    }
+    assert read("google", usage).other_unit == "media_embedding"
+
+
 def test_embeddings_without_a_count_are_unreported():
     assert read("google", {"embeddings": [{"values": [0.1]}]}).counts == {}
 

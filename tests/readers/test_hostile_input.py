@@ -12,10 +12,9 @@ from pydantic import TypeAdapter
 from runmeter.contract import limits, wire
 from runmeter.producers.readers import read
 from tests.readers import replies
-from tests.readers.replies import SECRET, SHAPES, in_and_out, iteration, streamed
+from tests.readers.replies import SECRET, SHAPES, as_call, in_and_out, iteration, streamed
 
 CALL = TypeAdapter(wire.Call)
-PLACE = {"sequence": 1, "iteration": 0, "at_ms": 0, "duration_ms": 0, "number": 1}
 
 
 class Raises:
@@ -94,15 +93,7 @@ def reading_of(provider, sample):
 
 def check(reading):
     for each in reading, *reading.extra_calls:
-        optional = {
-            "response_model": each.model,
-            "service_tier": each.service_tier,
-            "stop_reason": each.stop_reason,
-            "other_unit": each.other_unit,
-        }
-        present = {name: value for name, value in optional.items() if value is not None}
-        call = PLACE | {"provider": "p", "model": "m"} | each.counts | present
-        CALL.validate_json(json.dumps(call))
+        CALL.validate_json(json.dumps(as_call(each, "p", "m")))
     assert SECRET not in repr(reading)
 
 

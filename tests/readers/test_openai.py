@@ -1,7 +1,18 @@
 import pytest
 
+from runmeter.pricing.catalog import catalog_schedule
 from runmeter.producers.readers import read
-from tests.readers.replies import chat, chat_chunk, chat_stream, in_and_out, response, streamed
+from tests.readers.replies import (
+    as_call,
+    chat,
+    chat_chunk,
+    chat_stream,
+    in_and_out,
+    response,
+    streamed,
+)
+
+TOKEN_COSTS = {"upstream_inference_prompt_cost": 1e-4, "upstream_inference_completions_cost": 2e-4}
 
 
 def test_cache_audio_and_reasoning_are_parts_of_the_reported_counts():
@@ -110,13 +121,11 @@ def test_geminis_compatible_endpoint_has_thoughts_only_in_the_total(provider):
 @pytest.mark.parametrize(
     ("reply", "unit"),
     [
-        (
-            chat({"prompt_tokens_details": {"cached_tokens": 90, "cache_write_tokens": 90}}),
-            "cache_above_input",
-        ),
         (chat({"completion_tokens_details": {"image_tokens": 10}}), "image_output"),
         (chat({"search_context_size": "low"}), "search_fee"),
         (chat({"num_sources_used": 3}), "server_tools"),
+        (chat({"cost": 0.0203, "cost_details": TOKEN_COSTS}), "server_tools"),
+        (chat({"cost": 0.0003, "cost_details": TOKEN_COSTS}), None),
         (chat({"prompt_audio_seconds": 4}), "audio_seconds"),
         (chat(usage_breakdown={"models": [{}]}), "several_models"),
         (response(output=[{"type": "file_search_call"}]), "file_search"),
@@ -140,6 +149,14 @@ def test_geminis_compatible_endpoint_has_thoughts_only_in_the_total(provider):
 def test_a_charge_that_no_count_describes_is_named_and_the_tokens_are_kept(reply, unit):
     reading = read("any", reply)
     assert (reading.other_unit, in_and_out(reading)) == (unit, (100, 20))
+
+
+def test_cache_counts_above_the_input_are_kept_but_not_priced():
+    details = {"prompt_tokens_details": {"cached_tokens": 90, "cache_write_tokens": 90}}
+    reading = read("openai", chat(details))
+    call = as_call(reading, "openai", "gpt-4o")
+    assert in_and_out(reading) == (100, 20)
+    assert catalog_schedule().price(call) == (None, "openai/gpt-4o", "inconsistent usage")
 
 
 def web_search(action):

@@ -5,10 +5,12 @@ import re
 from pathlib import Path
 
 import pytest
+from genai_prices import Usage, calc_price
 from genai_prices.data import providers
 
+from runmeter.pricing.catalog import catalog_schedule
 from runmeter.producers.readers import read
-from tests.readers.replies import in_and_out, streamed
+from tests.readers.replies import as_call, in_and_out, streamed
 
 FOLDER = Path(__file__).parents[3] / "shared" / "data"
 ORACLES = {provider.id: provider for provider in providers}
@@ -75,6 +77,19 @@ def extractor_for(path, reply):
     }[path.rpartition("/")[2]]
 
 
+def oracle_usage(provider, path, reply):
+    provider_id, flavor = extractor_for(path, reply)
+    _, usage = ORACLES[provider_id].extract_usage(reply, api_flavor=flavor)
+    # What its OpenAI extractor does not know of the providers that copy that shape.
+    raw = usage_of(reply)
+    if raw.get("num_cached_tokens"):
+        usage += Usage(cache_read_tokens=raw["num_cached_tokens"])
+    if (provider, flavor) == ("google", "chat"):
+        thoughts = raw["total_tokens"] - raw["prompt_tokens"] - raw["completion_tokens"]
+        usage += Usage(output_tokens=thoughts)
+    return usage
+
+
 def test_counts_agree_with_genai_prices(calls):
     names = {
         "input_tokens": "input_tokens",
@@ -90,15 +105,32 @@ def test_counts_agree_with_genai_prices(calls):
     for provider, path, reply, reading in calls:
         if not reading.counts:
             continue
-        provider_id, flavor = extractor_for(path, reply)
-        _, usage = ORACLES[provider_id].extract_usage(reply, api_flavor=flavor)
+        usage = oracle_usage(provider, path, reply)
         expected = {ours: getattr(usage, theirs) or 0 for ours, theirs in names.items()}
-        # What its OpenAI extractor does not know of the providers that copy that shape.
-        raw = usage_of(reply)
-        expected["cache_read_tokens"] += raw.get("num_cached_tokens", 0)
-        if (provider, flavor) == ("google", "chat"):
-            expected["output_tokens"] = raw["total_tokens"] - raw["prompt_tokens"]
         assert {name: reading.counts.get(name, 0) for name in names} == expected, reply
+
+
+def test_text_calls_on_listed_models_get_the_oracles_cost(calls):
+    schedule = catalog_schedule()
+    sellers = {"bedrock": "aws", "google-vertex": "google"}
+    is_known = []
+    for provider, path, reply, reading in calls:
+        seller = sellers.get(provider, provider)
+        in_path = re.search(r"/models?/(.+)(/converse|:[a-zA-Z]+$)", path)
+        requested = in_path[1] if in_path else reading.model
+        if seller not in ("openai", "anthropic", "google", "aws") or not requested:
+            continue
+        if not reading.counts or re.search("embedding|image|audio", requested):
+            continue
+        try:
+            usage = oracle_usage(provider, path, reply)
+            listed = calc_price(usage, reading.model or requested, provider_id=seller)
+        except LookupError:
+            continue
+        cost, _, _ = schedule.price(as_call(reading, provider, requested))
+        assert cost in (None, listed.total_price * 10**12), reply
+        is_known.append(cost is not None)
+    assert sum(is_known) >= 0.98 * len(is_known) > 0
 
 
 def test_anthropics_iterations_are_all_accounted_for(calls):
