@@ -10,6 +10,7 @@ from runmeter.stream_processors.decode import Batch
 from runmeter.stream_processors.events import Contents, sequences_of
 from runmeter.stream_processors.fold import Stored, root_key_of
 from runmeter.stream_processors.state import RunState
+from runmeter.stream_processors.steps import unpack_steps
 
 
 async def lock_and_load(connection: Connection, batch: Batch) -> Stored:
@@ -57,8 +58,8 @@ async def _repeated_contents(
         return {}
     ranges = list(doubtful), list(map(min, doubtful.values())), list(map(max, doubtful.values()))
     contents: dict[str, Contents] = {run_key: {} for run_key in doubtful}
-    for run_key, *columns in await connection.fetch(query("steps_in_ranges"), *ranges):
-        contents[run_key].update(zip(columns[0], zip(*columns, strict=True), strict=True))
+    for run_key, packed in await connection.fetch(query("steps_in_ranges"), *ranges):
+        contents[run_key].update({step[0]: step for step in unpack_steps(packed)})
     for row in await connection.fetch(query("calls_in_ranges"), *ranges):
         contents[row["run_key"]][row["sequence"]] = call_from_row(row)
     return contents

@@ -1,15 +1,14 @@
 """Folding events into one run: each is new, a duplicate, or in conflict with the first."""
 
 import zlib
-from typing import Any, cast
+from typing import cast
 
 from pydantic_core import to_json
 
 from runmeter.contract.wire import Call, End, Segment, Start
 from runmeter.stream_processors.state import RunState
+from runmeter.stream_processors.steps import StepRow, pack_steps
 
-# sequence, type, iteration, at_ms: what every event has.
-StepRow = tuple[int, str, int, int]
 # What the event at each sequence said: a plain step, a call, the start's digest or the end.
 Contents = dict[int, object]
 
@@ -66,16 +65,16 @@ class RunEvents:
         if "end" in segment:
             self._add_end(segment["end"])
 
-    def pack_steps(self) -> tuple[Any, ...]:
+    def count_steps(self) -> tuple[str, int, int, bytes]:
         """Count the new steps into the run, and return them as one row of `steps`."""
         run = self.run
         self.steps.sort()
-        sequences, types, iterations, times_ms = zip(*self.steps, strict=True)
+        sequences, types, _, times_ms = zip(*self.steps, strict=True)
         run.events += len(sequences)
         run.call_steps += types.count("model_call")
         run.last_sequence = max(run.last_sequence, sequences[-1])
         run.last_event_at_ms = max(run.last_event_at_ms or 0, *times_ms)
-        return run.run_key, sequences[0], sequences[-1], sequences, types, iterations, times_ms
+        return run.run_key, sequences[0], sequences[-1], pack_steps(self.steps)
 
     def _add_start(self, start: Start, segment: Segment) -> None:
         # Attribution is stored for the turn alone, so a run remembers its start as a digest.

@@ -95,7 +95,7 @@ class _Fold:
             run = events.run
             turn = self._turns[run.root_id]
             if events.steps:
-                changes.steps.append(events.pack_steps())
+                changes.steps.append(events.count_steps())
                 changes.runs[run.run_key] = run
                 self._add_calls(events.calls, run, turn)
                 self._describe_turn(turn, run, events.start)

@@ -2,11 +2,6 @@
 -- turns, runs, calls and steps list their columns in the order of the rows that the fold makes.
 -- They have no foreign keys: whoever holds the lock on a turn owns all of its rows.
 
-CREATE TYPE runmeter.step_type AS ENUM (
-    'started', 'model_call', 'model_finished', 'tool_requested', 'tool_started', 'tool_completed',
-    'tool_failed', 'context_compressed', 'finished', 'failed'
-);
-
 CREATE FUNCTION runmeter.time_of(epoch_ms bigint) RETURNS timestamptz
     LANGUAGE sql IMMUTABLE PARALLEL SAFE
     RETURN to_timestamp(epoch_ms::float8 / 1000);
@@ -186,10 +181,7 @@ CREATE TABLE runmeter.steps (
     run_key text COLLATE "C" NOT NULL,
     first_sequence integer NOT NULL,
     last_sequence integer NOT NULL,
-    sequences integer[] NOT NULL,
-    types runmeter.step_type[] NOT NULL,
-    iterations integer[] NOT NULL,
-    times_ms bigint[] NOT NULL,
+    packed bytea NOT NULL,
     PRIMARY KEY (run_key, last_sequence)
 );
 

@@ -93,13 +93,30 @@ COMMENT ON VIEW runmeter.run_summaries IS
 COMMENT ON COLUMN runmeter.run_summaries.gap_count IS 'Events of the run known to be missing.';
 COMMENT ON COLUMN runmeter.run_summaries.cost_micro_usd IS 'NULL unless cost_status is known.';
 
+-- The layout is that of stream_processors/steps.py.
+CREATE FUNCTION runmeter.unpack_steps(packed bytea)
+    RETURNS TABLE (sequence integer, type text, iteration integer, at_ms bigint)
+    LANGUAGE sql IMMUTABLE PARALLEL SAFE
+BEGIN ATOMIC
+    SELECT
+        ('x' || encode(substr(bytes, place + 1, 4), 'hex'))::bit(32)::integer,
+        (ARRAY[
+            'started', 'model_call', 'model_finished', 'tool_requested', 'tool_started',
+            'tool_completed', 'tool_failed', 'context_compressed', 'finished', 'failed'
+        ])[get_byte(bytes, place + 4) + 1],
+        ('x' || encode(substr(bytes, place + 6, 4), 'hex'))::bit(32)::integer,
+        ('x' || encode(substr(bytes, place + 10, 8), 'hex'))::bit(64)::bigint
+    -- The copy decompresses a long value once, not once for each step.
+    FROM (SELECT packed || ''::bytea AS bytes OFFSET 0) AS copy,
+        generate_series(0, length(bytes) - 1, 17) AS place;
+END;
+
 CREATE VIEW runmeter.run_steps AS
-SELECT run.run_key, step.sequence, step.type::text, step.iteration, step.at_ms
+SELECT run.run_key, step.sequence, step.type, step.iteration, step.at_ms
 FROM runmeter.steps
 JOIN runmeter.runs AS run USING (run_key)
 JOIN runmeter.kept_turns AS turn ON turn.id = run.root_id
-CROSS JOIN LATERAL unnest(steps.sequences, steps.types, steps.iterations, steps.times_ms)
-    AS step (sequence, type, iteration, at_ms)
+CROSS JOIN LATERAL runmeter.unpack_steps(steps.packed) AS step
 WHERE step.sequence > 0;
 COMMENT ON VIEW runmeter.run_steps IS 'One row for each step. A run''s steps count from 1.';
 

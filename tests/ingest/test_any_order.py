@@ -66,6 +66,13 @@ def expected(runs, lost):
     return totals | {"cost_micro_usd": math.floor(sum(costs) + Fraction(1, 2))}
 
 
+def steps_of(each):
+    yield from each["steps"]
+    for call in each["calls"]:
+        yield call["sequence"], "model_finished", call["iteration"], call["at_ms"]
+    yield each["end"]["sequence"], "finished", each["end"]["iterations"], each["end"]["at_ms"]
+
+
 def cut(items, rng, longest):
     while items:
         size = rng.randint(1, longest)
@@ -103,10 +110,12 @@ async def test_any_delivery_gives_the_same_totals(seed, database_url, prices, ro
     tokens = expected([each for runs in turns for each in runs], lost)["input_tokens"]
     for source in "agent_usage_turns", "run_summaries", "agent_usage_calls", "spend", "spend_days":
         assert rows(f"SELECT sum(input_tokens) FROM runmeter.{source}") == [{"sum": tokens}]
-    steps = {(row["run_key"], row["sequence"]) for row in rows("SELECT * FROM runmeter.run_steps")}
-    assert steps == {
-        (each["run_key"], sequence)
+    assert sorted(
+        tuple(row.values()) for row in rows("SELECT * FROM runmeter.run_steps")
+    ) == sorted(
+        (each["run_key"], *step)
         for runs in turns
         for each in runs
-        for sequence in range(1, each["end"]["sequence"] + 1)
-    }.difference(lost)
+        for step in steps_of(each)
+        if (each["run_key"], step[0]) not in lost
+    )

@@ -81,7 +81,7 @@ async def test_a_long_run_is_never_read_back(store, turn, rows):
     header = {name: segment[name] for name in ("run_key", "agent", "root_started_at_ms")}
     await store(record(*parts[:1]))
     # Any query that reads stored steps now fails.
-    rows("ALTER TABLE runmeter.steps RENAME sequences TO hidden")
+    rows("ALTER TABLE runmeter.steps RENAME packed TO hidden")
     for low in range(1, len(parts), 4_000):
         some = parts[low : low + 4_000]
         steps = [step for part in some for step in part.get("steps", [])]
