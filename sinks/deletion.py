@@ -1,0 +1,66 @@
+"""Deleting turns whole, in small transactions, so that a replay cannot bring them back."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from itertools import accumulate
+from typing import Any
+
+from runmeter.contract.identity import encode_identity
+from runmeter.errors import InvalidSettings
+from runmeter.sinks.database import Connection, Database
+from runmeter.sinks.migrations import require_current_schema
+from runmeter.sql import query
+
+TURNS_PER_TRANSACTION = 500
+RUNS_AND_CALLS_PER_TRANSACTION = 20_000
+
+_LOCK_TURNS = "SELECT FROM runmeter.turns WHERE id = ANY($1) ORDER BY id FOR UPDATE"
+
+
+@asynccontextmanager
+async def deleting(database: Database) -> AsyncIterator[Connection]:
+    """A transaction beside which nobody else deletes, or changes the retention. Ingest goes on."""
+    async with database.writing() as connection:
+        await require_current_schema(connection)
+        await connection.execute("SELECT FROM runmeter.retention FOR UPDATE")
+        # Whatever the statistics say, the work must not grow with what is kept.
+        await connection.execute(
+            "SET LOCAL enable_seqscan = off; SET LOCAL enable_hashjoin = off; "
+            "SET LOCAL enable_mergejoin = off"
+        )
+        yield connection
+
+
+def one_transaction_of(turns: Sequence[Any]) -> Sequence[Any]:
+    """The first of these rows, and as many more as their `size` allows."""
+    sizes = accumulate(turn["size"] for turn in turns)
+    return turns[: max(sum(size <= RUNS_AND_CALLS_PER_TRANSACTION for size in sizes), 1)]
+
+
+async def delete_locked_turns(
+    connection: Connection, ids: list[str], *, mark_up_to_ms: int = -1
+) -> None:
+    """A turn that the pruning mark may not move to gets a tombstone."""
+    await connection.execute(query("leave_series"), ids)
+    await connection.execute(query("delete_turns"), ids, mark_up_to_ms)
+
+
+async def forget(database: Database, *, user: str | None = None, session: str | None = None) -> int:
+    """Erase the turns of a user or of a session, expired ones too, and return their number."""
+    if user is not None and session is None:
+        column, identity = "user_id", user
+    elif session is not None and user is None:
+        column, identity = "session_id", session
+    else:
+        raise InvalidSettings("Name either a user or a session to forget, and not both.")
+    find = f"SELECT id, runs + calls AS size FROM runmeter.turns WHERE {column} = $1 LIMIT $2"
+    erased = 0
+    while True:
+        async with deleting(database) as connection:
+            turns = await connection.fetch(find, encode_identity(identity), TURNS_PER_TRANSACTION)
+            if not turns:
+                return erased
+            ids = [turn["id"] for turn in one_transaction_of(turns)]
+            await connection.execute(_LOCK_TURNS, ids)
+            await delete_locked_turns(connection, ids)
+        erased += len(ids)

@@ -1,0 +1,60 @@
+"""Deleting what has expired. Spend and prices stay."""
+
+from runmeter.sinks.database import Connection, Database
+from runmeter.sinks.deletion import (
+    TURNS_PER_TRANSACTION,
+    delete_locked_turns,
+    deleting,
+    one_transaction_of,
+)
+from runmeter.sql import query
+
+ROWS_PER_TRANSACTION = 10_000
+
+
+async def prune(database: Database) -> int:
+    """Delete all that had expired when this began, and return the number of turns among it.
+
+    Pruners that meet take turns, a transaction at a time. One that is cut short loses nothing.
+    """
+    async with deleting(database) as connection:
+        now_ms = await connection.fetchval("SELECT runmeter.now_ms()")
+        cutoff_ms, _ = await _expiry(connection, now_ms)
+        await connection.execute(query("prune_offset_gaps"), cutoff_ms)
+    turns = await _prune_turns(database, query("expired_turns"), now_ms)
+    turns += await _prune_turns(database, query("expired_future_turns"), now_ms)
+    for name in ("prune_tombstones", "prune_producers", "prune_rejects"):
+        await _prune_rows(database, query(name), now_ms)
+    return turns
+
+
+async def _prune_turns(database: Database, find: str, now_ms: int) -> int:
+    pruned = position = 0
+    while True:
+        async with deleting(database) as connection:
+            cutoff_ms, anchor = await _expiry(connection, now_ms)
+            found = await connection.fetch(find, cutoff_ms, anchor, position, TURNS_PER_TRANSACTION)
+            if not found:
+                return pruned
+            turns = one_transaction_of(found)
+            locked = await connection.fetch(
+                query("lock_expired_turns"), cutoff_ms, anchor, [turn["id"] for turn in turns]
+            )
+            ids = [turn["id"] for turn in locked]
+            await delete_locked_turns(connection, ids, mark_up_to_ms=cutoff_ms)
+        pruned += len(ids)
+        position = turns[-1]["position"]
+
+
+async def _prune_rows(database: Database, delete: str, now_ms: int) -> None:
+    deleted = ROWS_PER_TRANSACTION
+    while deleted == ROWS_PER_TRANSACTION:
+        async with deleting(database) as connection:
+            cutoff_ms, _ = await _expiry(connection, now_ms)
+            deleted = await connection.fetchval(delete, cutoff_ms, ROWS_PER_TRANSACTION)
+
+
+async def _expiry(connection: Connection, now_ms: int) -> tuple[int, str]:
+    """Read in every transaction, so that raising the retention stops a prune under way."""
+    (row,) = await connection.fetch("SELECT duration_ms, counted_from FROM runmeter.retention")
+    return now_ms - row["duration_ms"], row["counted_from"]

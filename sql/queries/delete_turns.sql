@@ -1,0 +1,20 @@
+-- $1: turns that are locked. $2: how far the pruning mark may move.
+WITH turn AS (
+    DELETE FROM runmeter.turns WHERE id = ANY($1) RETURNING id, started_at_ms
+), run AS (
+    DELETE FROM runmeter.runs WHERE root_id = ANY($1) RETURNING run_key
+), call AS (
+    DELETE FROM runmeter.calls WHERE run_key IN (TABLE run)
+), step AS (
+    DELETE FROM runmeter.steps WHERE run_key IN (TABLE run)
+), reject AS (
+    DELETE FROM runmeter.rejected_input WHERE run_key IN (TABLE run)
+), mark AS (
+    UPDATE runmeter.retention
+    SET pruned_turns_ms = greatest(
+        pruned_turns_ms, (SELECT max(started_at_ms) FROM turn WHERE started_at_ms <= $2)
+    )
+    RETURNING pruned_turns_ms
+)
+INSERT INTO runmeter.tombstones
+SELECT id, started_at_ms FROM turn WHERE started_at_ms > (TABLE mark)
