@@ -1,10 +1,10 @@
 """One settings model for the producer, the worker and the command line."""
 
 import os
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import Field, FilePath, ImportString, SecretStr, ValidationError, field_validator
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 
 from runmeter.errors import InvalidSettings
 
@@ -12,6 +12,11 @@ _KAFKA = "kafka://"
 _POSTGRES = ("postgresql://", "postgres://")
 
 TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
+
+
+class Address(NamedTuple):
+    host: str
+    port: Annotated[int, Field(ge=1, le=65535)]
 
 
 class Settings(BaseSettings):
@@ -27,6 +32,24 @@ class Settings(BaseSettings):
     database_url: SecretStr | None = Field(None, description="The database: postgresql://...")
     topic: TopicName = Field("runmeter.events", description="The Kafka topic of events.")
     group: str = Field("runmeter", description="The workers' consumer group.")
+
+    topics: Annotated[tuple[TopicName, ...], NoDecode] = Field(
+        (), description="Several topics for the worker to read, with commas, in place of the topic."
+    )
+    summary_topic: TopicName | None = Field(
+        None, description="Publish each finished run's summary to this topic."
+    )
+    session_timeout_s: float = Field(
+        10, ge=6, le=300, description="How long after a worker dies another takes over."
+    )
+    stall_timeout_s: float = Field(
+        120, ge=10, description="Exit after this long without progress, outages aside."
+    )
+    metrics_address: Annotated[Address | None, NoDecode] = Field(
+        None, description="Serve /metrics, /livez and /readyz at [HOST:]PORT; loopback by default."
+    )
+    log_format: Literal["text", "json"] = Field("text", description="text or json.")
+    dashboard_token: SecretStr | None = None
 
     kafka_security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
     kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] = (
@@ -66,6 +89,25 @@ class Settings(BaseSettings):
         if url and not url.get_secret_value().startswith(_POSTGRES):
             raise ValueError("only PostgreSQL is supported, as a postgresql://... URL")
         return url
+
+    @field_validator("topics", mode="before")
+    @classmethod
+    def _split_topics(cls, topics: object) -> object:
+        return topics.replace(",", " ").split() if isinstance(topics, str) else topics
+
+    @field_validator("metrics_address", mode="before")
+    @classmethod
+    def _split_address(cls, address: object) -> object:
+        if not isinstance(address, str):
+            return address
+        host, _, port = address.strip().rpartition(":")
+        if not port.isdecimal():
+            raise ValueError("expected PORT or HOST:PORT")
+        return host.strip("[]") or "127.0.0.1", port
+
+    @property
+    def worker_topics(self) -> list[str]:
+        return sorted(set(self.topics)) or [self.topic]
 
     @property
     def kafka_servers(self) -> list[str]:

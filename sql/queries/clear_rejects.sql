@@ -1,0 +1,1 @@
+DELETE FROM runmeter.rejected_input WHERE id = ANY($1) RETURNING id

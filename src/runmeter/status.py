@@ -1,0 +1,160 @@
+"""Whether the record is complete and up to date, as far as the database can tell."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from runmeter.contract.identity import encode_identity
+from runmeter.sinks.database import Connection
+from runmeter.sinks.migrations import require_current_schema
+from runmeter.sql import query
+
+LAYERS = ("run", "producer", "kafka")
+DEFAULT_WINDOW = timedelta(hours=1)
+# A worker reports on its partitions every few seconds, even when idle.
+_STOPPED_AFTER_S = 30
+_BEHIND_AFTER_S = 60
+
+
+class Partition(NamedTuple):
+    topic: str
+    partition: int
+    # As of a worker's latest look. None if none has looked.
+    lag_records: int | None
+    checked_s_ago: int | None
+    behind_s: int
+
+
+class Loss(NamedTuple):
+    layer: str
+    reason: str
+    gaps: int
+    # None if it cannot be known.
+    missing: int | None
+    unit: str
+
+    @property
+    def is_trouble(self) -> bool:
+        """A child that has not arrived may be a task that still waits in a queue."""
+        return self.reason != "missing_children"
+
+
+class Rejects(NamedTuple):
+    reason: str
+    rejects: int
+
+
+class MissingPrice(NamedTuple):
+    provider: str
+    model: str
+    missing_rate: str
+    calls: int
+
+
+class Service(NamedTuple):
+    service: str
+    live_producers: int
+    silent_producers: int
+    last_seen_at: datetime
+    # A producer is live, or one closed in good order within the window.
+    reporting: bool
+
+
+class Finding(NamedTuple):
+    check: str
+    ok: bool
+    detail: str
+
+
+@dataclass(frozen=True)
+class Status:
+    """Loss, rejects, silent producers and missing prices are those of the window."""
+
+    partitions: list[Partition]
+    losses: list[Loss]
+    rejects: list[Rejects]
+    missing_prices: list[MissingPrice]
+    services: list[Service]
+
+    def findings(
+        self,
+        *,
+        expected_services: Collection[str] = (),
+        lag: Mapping[tuple[str, int], int] | None = None,
+    ) -> list[Finding]:
+        """One or more for each check. `lag` is Kafka's word on which partitions there are."""
+        troubles = {
+            "loss in runs": self._loss("run"),
+            "loss at producers": self._loss("producer"),
+            "loss in Kafka": self._loss("kafka"),
+            "abandoned runs": [str(x.gaps) for x in self.losses if x.reason == "abandoned"],
+            "silent producers": [
+                f"{x.silent_producers} of {x.service}" for x in self.services if x.silent_producers
+            ],
+            "rejects": [f"{x.rejects} {x.reason}" for x in self.rejects],
+            "missing prices": [
+                f"{x.provider}/{x.model} lacks {x.missing_rate} (calls: {x.calls})"
+                for x in self.missing_prices
+            ],
+        }
+        findings = list(self._workers(lag))
+        for check, details in troubles.items():
+            findings += [Finding(check, False, d) for d in details] or [
+                Finding(check, True, "none")
+            ]
+        findings += [
+            Finding("children not yet seen", True, f"runs that wait for one: {loss.gaps}")
+            for loss in self.losses
+            if not loss.is_trouble
+        ]
+        return findings + [self._service(name) for name in expected_services]
+
+    def _workers(self, lag: Mapping[tuple[str, int], int] | None) -> Iterator[Finding]:
+        known = {(p.topic, p.partition): p for p in self.partitions}
+        if lag is None:
+            lag = {key: partition.lag_records or 0 for key, partition in known.items()}
+        for topic in sorted({topic for topic, _ in lag}):
+            keys = [key for key in lag if key[0] == topic]
+            seen = [known[key] for key in keys if key in known]
+            ages_s = [p.checked_s_ago for p in seen if p.checked_s_ago is not None]
+            read = sum(age_s <= _STOPPED_AFTER_S for age_s in ages_s)
+            detail = f"{topic}: {read} of {len(keys)} partitions are being read"
+            yield Finding("worker", read == len(keys), detail)
+            records = sum(lag[key] for key in keys)
+            behind_s = max((p.behind_s for p in seen if lag[p.topic, p.partition]), default=0)
+            detail = f"{topic}: {records} records" + (f", {behind_s} s" if behind_s else "")
+            yield Finding("lag", behind_s <= _BEHIND_AFTER_S, detail)
+
+    def _loss(self, layer: str) -> list[str]:
+        return [
+            f"{x.reason}: {'unknown' if x.missing is None else x.missing} {x.unit} (gaps: {x.gaps})"
+            for x in self.losses
+            # Abandoned runs and silent producers are checks of their own.
+            if x.layer == layer and x.is_trouble and x.reason not in ("abandoned", "silent")
+        ]
+
+    def _service(self, name: str) -> Finding:
+        service = next((x for x in self.services if x.service == encode_identity(name)), None)
+        if service is None:
+            return Finding("service", False, f"{name}: never seen")
+        seen = service.last_seen_at.isoformat(" ", "seconds")
+        detail = f"{name}: {service.live_producers} live, last seen {seen}"
+        return Finding("service", service.reporting, detail)
+
+
+async def read_status(connection: Connection, *, window: timedelta = DEFAULT_WINDOW) -> Status:
+    """Only reads, so a read-only connection will do."""
+    await require_current_schema(connection)
+    fetch = connection.fetch
+    return Status(
+        partitions=[Partition(*row) for row in await fetch(query("status_partitions"))],
+        losses=await read_loss(connection, window=window),
+        rejects=[Rejects(*row) for row in await fetch(query("status_rejects"), window)],
+        missing_prices=[MissingPrice(*row) for row in await fetch(query("status_prices"), window)],
+        services=[Service(*row) for row in await fetch(query("status_services"), window)],
+    )
+
+
+async def read_loss(connection: Connection, *, window: timedelta) -> list[Loss]:
+    return [Loss(*row) for row in await connection.fetch(query("status_loss"), window)]

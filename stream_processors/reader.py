@@ -1,0 +1,200 @@
+"""Reading partitions in fetches of bounded size, and knowing exactly which offsets each covers."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.errors import KafkaError, OffsetOutOfRangeError
+
+from runmeter.contract.limits import MAX_RECORD_BYTES
+from runmeter.errors import InvalidSettings
+from runmeter.sinks.offsets import Sighting, Stretch
+from runmeter.stream_processors.cluster import ACCESS_DENIED, describe_topics
+from runmeter.stream_processors.decode import Message
+from runmeter.stream_processors.unpacking import unpack_by_record
+
+FETCH_BYTES = 3 * 2**20
+SURVEY_INTERVAL_S = 3
+# What a record costs beside its value, so that empty ones fill a fetch too.
+_OVERHEAD_BYTES = 300
+_LINGER_S = 0.05
+_REQUEST_TIMEOUT_S = 5
+_RETRY_DELAY_S = 0.5
+_LOG_INTERVAL_S = 60
+
+log = logging.getLogger("runmeter")
+
+
+@dataclass(repr=False)
+class Fetch:
+    """Some records or, every few seconds, a survey of the partitions. It may be empty."""
+
+    # Is another after each rewind, so that what was fetched before cannot be acknowledged.
+    epoch: object
+    messages: list[Message] = field(default_factory=list)
+    stretches: list[Stretch] = field(default_factory=list)
+    survey: list[Sighting] = field(default_factory=list)
+    # A partition has records that this reader, though idle, is not being given.
+    stuck: bool = False
+    began_at: float = field(default_factory=time.monotonic)
+
+
+class Reader:
+    """Reads one assignment, from `starts` or the group's offsets. Nothing else may seek."""
+
+    def __init__(
+        self, consumer: AIOKafkaConsumer, starts: Mapping[TopicPartition, int] | None = None
+    ) -> None:
+        unpack_by_record()
+        self.positions: dict[TopicPartition, int] = {}
+        self._consumer = consumer
+        self._partitions = sorted(consumer.assignment())
+        self._seeks = dict(starts or {})
+        self._topic_ids: dict[str, str] = {}
+        self._epoch = object()
+        self._acknowledged: dict[TopicPartition, int] = {}
+        self._out_of_range: set[TopicPartition] = set()
+        self._surveyed: dict[TopicPartition, Sighting] = {}
+        self._idled = False
+        self._survey_at = 0.0
+        self._quiet_until = 0.0
+
+    async def fetch(self) -> Fetch:
+        fetch = Fetch(self._epoch)
+        try:
+            if not self.positions:
+                await asyncio.wait_for(self._begin(), _REQUEST_TIMEOUT_S)
+            while self._seeks:
+                self._seek(*self._seeks.popitem())
+            if time.monotonic() < self._survey_at:
+                await self._read(fetch)
+            else:
+                self._survey_at = time.monotonic() + SURVEY_INTERVAL_S
+                await asyncio.wait_for(self._survey(fetch), _REQUEST_TIMEOUT_S)
+        except OffsetOutOfRangeError as error:
+            self._out_of_range.update(error.args[0])
+            self._survey_at = 0
+        except ACCESS_DENIED as error:
+            raise InvalidSettings(f"Kafka denies access: {error}") from None
+        except (KafkaError, TimeoutError) as error:
+            self._report(error)
+            await asyncio.sleep(_RETRY_DELAY_S)
+        return fetch
+
+    def acknowledge(self, fetch: Fetch, next_offsets: Mapping[tuple[str, int], int]) -> None:
+        """The fetch is stored. After a survey, go back for whatever the database lacks."""
+        if fetch.epoch is not self._epoch:
+            return
+        for stretch in fetch.stretches:
+            self._acknowledged[_partition_of(stretch)] = stretch.end_offset
+        for sighting in fetch.survey:
+            partition = _partition_of(sighting)
+            offset = self._acknowledged[partition] = next_offsets[partition]
+            if offset < sighting.position:
+                log.warning("op=rewind topic=%s partition=%d offset=%d", *partition, offset)
+                self._seeks[partition] = offset
+                self._epoch = object()
+
+    async def commit(self) -> None:
+        """Tell Kafka what is acknowledged. A failure costs duplicates at most."""
+        offsets, self._acknowledged = self._acknowledged, {}
+        if offsets:
+            try:
+                await asyncio.wait_for(self._consumer.commit(offsets), _REQUEST_TIMEOUT_S)
+            except (KafkaError, TimeoutError) as error:
+                self._report(error)
+
+    async def _begin(self) -> None:
+        topics = await describe_topics(self._consumer, {p.topic for p in self._partitions})
+        self._topic_ids = {name: topic.id for name, topic in topics.items()}
+        for partition in self._partitions:
+            if partition.topic not in topics:
+                raise KafkaError(f"The topic {partition.topic} does not exist")
+            if partition not in self._seeks:
+                self._seeks[partition] = await self._consumer.committed(partition) or 0
+
+    def _seek(self, partition: TopicPartition, offset: int) -> None:
+        self._consumer.seek(partition, offset)
+        self.positions[partition] = offset
+        self._out_of_range.discard(partition)
+
+    async def _read(self, fetch: Fetch) -> None:
+        room_bytes, deadline = FETCH_BYTES, self._survey_at
+        try:
+            while room_bytes > 0:
+                wait_s = max(deadline - time.monotonic(), 0)
+                records = await self._consumer.getmany(
+                    # Short waits, so that a rewind or a survey is never long in coming.
+                    timeout_ms=min(wait_s, 0.25) * 1000,
+                    max_records=room_bytes // MAX_RECORD_BYTES + 1,
+                )
+                if not records:
+                    self._idled = True
+                    break
+                if not fetch.messages:
+                    deadline = time.monotonic() + _LINGER_S
+                for partition_records in records.values():
+                    for r in partition_records:
+                        room_bytes -= len(r.value or b"") + _OVERHEAD_BYTES
+                        message = Message(r.value, r.topic, r.partition, r.offset, r.timestamp)
+                        fetch.messages.append(message)
+        except KafkaError:
+            await self._cover(fetch)
+            raise
+        await self._cover(fetch)
+
+    async def _cover(self, fetch: Fetch) -> None:
+        """Note the offsets that the fetch's records came from."""
+        for partition, start in self.positions.items():
+            end = self.positions[partition] = await self._consumer.position(partition)
+            if end > start:
+                topic, number = partition
+                fetch.stretches.append(Stretch(topic, self._topic_ids[topic], number, start, end))
+
+    async def _survey(self, fetch: Fetch) -> None:
+        topics = await describe_topics(self._consumer, self._topic_ids)
+        # The id that labels a record is from before its fetch, so an old topic's records can
+        # never vouch for the offsets of the one that replaced it.
+        for name, topic in topics.items():
+            if topic.id != self._topic_ids[name]:
+                log.warning("op=rewind topic=%s reason=topic_recreated", name)
+                self._topic_ids[name] = topic.id
+                fetch.epoch = self._epoch = object()
+                for partition in self._partitions:
+                    if partition.topic == name:
+                        self._seek(partition, 0)
+        served = {p for topic in topics.values() for p in {*topic.partitions} - {*topic.leaderless}}
+        partitions = [partition for partition in self._partitions if partition in served]
+        if not partitions:
+            raise KafkaError("No partition has a leader")
+        firsts = await self._consumer.beginning_offsets(partitions)
+        ends = await self._consumer.end_offsets(partitions)
+        for partition in partitions:
+            sighting = self._sight(partition, firsts[partition], ends[partition])
+            before = self._surveyed.get(partition)
+            if self._idled and before and before.position == sighting.position < before.end_offset:
+                fetch.stuck = True
+            self._surveyed[partition] = sighting
+            fetch.survey.append(sighting)
+        self._idled = False
+
+    def _sight(self, partition: TopicPartition, first: int, end: int) -> Sighting:
+        truncated = False
+        if partition in self._out_of_range:
+            truncated = self.positions[partition] >= first
+            self._seek(partition, first)
+        topic, number = partition
+        position = self.positions[partition]
+        return Sighting(topic, self._topic_ids[topic], number, first, position, end, truncated)
+
+    def _report(self, error: Exception) -> None:
+        if time.monotonic() >= self._quiet_until:
+            self._quiet_until = time.monotonic() + _LOG_INTERVAL_S
+            log.warning("op=kafka_read status=failed cause=%r", error)
+
+
+def _partition_of(place: Stretch | Sighting) -> TopicPartition:
+    return TopicPartition(place.topic, place.partition)

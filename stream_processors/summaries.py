@@ -1,0 +1,61 @@
+"""Publishing the summaries of finished runs to a second topic, at least once."""
+
+import asyncio
+import json
+from collections.abc import Sequence
+from contextlib import suppress
+
+from aiokafka import AIOKafkaProducer
+from aiokafka.errors import KafkaError
+
+from runmeter.errors import Unavailable
+from runmeter.kafka import client_options
+from runmeter.settings import Settings
+from runmeter.sinks.database import Database
+from runmeter.sql import query
+from runmeter.stream_processors.cluster import TIMEOUT_S
+from runmeter.stream_processors.decode import Batch
+
+
+class Summaries:
+    def __init__(self, settings: Settings, database: Database) -> None:
+        self._settings = settings
+        self._database = database
+        self._producer: AIOKafkaProducer | None = None
+
+    async def publish(self, batch: Batch) -> None:
+        """Publish each finished run of a stored batch, or raise Unavailable.
+
+        Its duplicates count too: whoever stored them may have died before publishing.
+        """
+        keys = {segment["run_key"] for _, record in batch.records for segment in record["segments"]}
+        if not (keys and self._settings.summary_topic):
+            return
+        async with self._database.reading() as connection:
+            rows = await connection.fetch(query("published_summaries"), list(keys))
+        # Costs are whole numbers, which the driver gives as Decimals.
+        summaries = [(row["run_key"], json.dumps(dict(row), default=int)) for row in rows]
+        try:
+            await asyncio.wait_for(self._send(summaries), 2 * TIMEOUT_S)
+        except (KafkaError, TimeoutError) as error:
+            await self.close()
+            raise Unavailable(f"The summary topic is unavailable: {error!r}") from None
+
+    async def close(self) -> None:
+        producer, self._producer = self._producer, None
+        if producer:
+            with suppress(KafkaError, TimeoutError):
+                await asyncio.wait_for(producer.stop(), 1)
+
+    async def _send(self, summaries: Sequence[tuple[str, str]]) -> None:
+        if self._producer is None:
+            self._producer = AIOKafkaProducer(
+                **client_options(self._settings),
+                acks="all",
+                max_batch_size=2**18,
+                request_timeout_ms=TIMEOUT_S * 1000,
+            )
+            await self._producer.start()
+        send, topic = self._producer.send, self._settings.summary_topic
+        sent = [await send(topic, summary.encode(), key.encode()) for key, summary in summaries]
+        await asyncio.gather(*sent)
