@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+from runmeter.contract.limits import MAX_TIME_MS
 from runmeter.errors import InvalidPrices
 from runmeter.pricing import PriceHistory, PriceSchedule, PriceVersion
 from runmeter.pricing.files import refuse_dollar_amounts
@@ -11,6 +12,8 @@ from runmeter.sql import query
 
 # Every writer sees a version well before it takes effect, so arrival time cannot change a price.
 NOTICE = timedelta(minutes=5)
+# Catalogs are numbered by their date, so no number from here on is suggested to a team.
+_FIRST_DATE_VERSION = 2000_01_01
 
 
 @dataclass(frozen=True)
@@ -55,8 +58,10 @@ async def publish(
     allow_tiny_rates: bool = False,
 ) -> Publication:
     """Store a version for good. By default it takes effect as soon as the rules allow."""
-    if effective_from is not None and effective_from.utcoffset() is None:
+    if effective_from and effective_from.utcoffset() is None:
         raise InvalidPrices("The effective time needs a time zone, as in 2030-01-01T00:00Z.")
+    if effective_from and effective_from.timestamp() * 1000 >= MAX_TIME_MS:
+        raise InvalidPrices("The effective time must be before the year 2100.")
     async with database.writing() as connection:
         # One publisher at a time. Readers are not held up.
         await connection.execute("LOCK runmeter.price_schedules IN SHARE ROW EXCLUSIVE MODE")
@@ -67,10 +72,10 @@ async def publish(
             if version != schedule.version:
                 continue
             if content_hash != schedule.content_hash:
-                unused = max(row["version"] for row in rows) + 1
+                own = [row["version"] for row in rows if row["version"] < _FIRST_DATE_VERSION]
                 raise InvalidPrices(
                     f"Price version {version} is already published with other contents, and "
-                    f"cannot change. Give the file a new version, such as {unused}."
+                    f"cannot change. Give the file a new version, such as {max(own, default=0) + 1}."
                 )
             if stored_from and effective_from not in (None, stored_from):
                 raise InvalidPrices(

@@ -18,7 +18,7 @@ with needs_extra("catalog"):
 _INTRODUCTION = """\
 List prices on {day}, from genai-prices {source_version}. They are not your invoice.
 Rates are whole micro-USD: $0.15 is 150_000. What has no rate here gets an unknown cost.
-Edit freely, and give the file a new version before you publish it again.
+If you edit this file, give it a version of your own, such as 1.
 What could not be expressed exactly is listed at the end.
 
 The data is from https://github.com/pydantic/genai-prices, under this licence:

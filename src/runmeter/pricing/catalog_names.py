@@ -88,10 +88,10 @@ def named_models(
 
 
 def _spellings(model: ModelInfo) -> Iterator[str]:
-    for name in (model.id, *_literals(model.match)):
-        name = name.lstrip("/")
+    yield model.id
+    for name in _literals(model.match):
         if name[-1:].isalnum():  # not half a name, as in "claude-sonnet-4@"
-            yield name
+            yield name.lstrip("/")
 
 
 def _literals(match: MatchLogic) -> Iterator[str]:

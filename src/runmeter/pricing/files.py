@@ -53,7 +53,7 @@ def parse_prices(document: dict[str, Any], source: str) -> PriceFile:
 def refuse_dollar_amounts(contents: PriceFile) -> None:
     """Catch 3 where 3_000_000 was meant."""
     problems = [
-        f"{toml_path([*table_path(key, tier, threshold), name])} = {rate}: "
+        f"{toml_path(['prices', key, *table_path(tier, threshold), name])} = {rate}: "
         f"for ${rate}, write {rate * 10**6:_}"
         for key, model in contents.prices.items()
         for tier, threshold, rates in model.tables()
@@ -67,8 +67,9 @@ def refuse_dollar_amounts(contents: PriceFile) -> None:
         )
 
 
-def table_path(key: str, tier: str | None, threshold: int | None) -> list[str | int]:
-    path: list[str | int] = ["prices", key]
+def table_path(tier: str | None, threshold: int | None) -> list[str | int]:
+    """Where a table of rates stands under its model's key."""
+    path: list[str | int] = []
     if tier is not None:
         path += ["tiers", tier]
     if threshold is not None:
@@ -147,6 +148,8 @@ def _hint(text: str, error: ValueError) -> str:
         line, found = text.rpartition("\n")[2], ""
     if found and not (found.isascii() and found.isprintable()):
         return f". The character there is {found!a}: use plain quotes, spaces and line ends."
+    if line.startswith("```"):
+        return ". Remove the Markdown fence (```) around the file."
     if re.match(r'\s*\[prices\.[^"\']*/', line):
         return '. Put the key in quotes: [prices."openai/gpt-4o-mini"]'
     if re.search(r"_usd_per_\w+\s*=", line):

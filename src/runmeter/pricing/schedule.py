@@ -14,6 +14,7 @@ from runmeter.pricing.model import ModelPrices, PriceFile, Rates, Tier
 # The cost in pico-USD, the matched price key, and what is missing if the cost is unknown.
 Price = tuple[int | None, str | None, str | None]
 
+_INCONSISTENT = "inconsistent usage"
 _MAX_REMEMBERED_NAMES = 4096
 _DATE = re.compile(r"[-@](20\d\d-?)?(0[1-9]|1[0-2])-?(0[1-9]|[12]\d|3[01])")
 # Google and Bedrock also address a model by a path that ends in its name.
@@ -114,24 +115,20 @@ class PriceSchedule:
         return None if key is None else (key, self.contents.prices[key])
 
 
-_INCONSISTENT = "inconsistent usage"
-
-
 def _cost(call: Call, rates: Rates) -> int | str:
     """Pico-USD, or why that is unknown. Each token is billed once, at its most specific rate."""
-    count = call.get
     text_in, text_out = call["input_tokens"], call["output_tokens"]
-    if count("reasoning_tokens", 0) > text_out:
+    if call.get("reasoning_tokens", 0) > text_out:
         return _INCONSISTENT
     cost = 0
     if not _PARTS.isdisjoint(call):
-        read, written = count("cache_read_tokens", 0), count("cache_write_tokens", 0)
+        read, written = call.get("cache_read_tokens", 0), call.get("cache_write_tokens", 0)
         written_1h, read_audio = (
-            count("cache_write_1h_tokens", 0),
-            count("cache_read_audio_tokens", 0),
+            call.get("cache_write_1h_tokens", 0),
+            call.get("cache_read_audio_tokens", 0),
         )
-        audio_in = count("input_audio_tokens", 0) - read_audio
-        audio_out = count("output_audio_tokens", 0)
+        audio_in = call.get("input_audio_tokens", 0) - read_audio
+        audio_out = call.get("output_audio_tokens", 0)
         text_in -= read + written + audio_in
         text_out -= audio_out
         if text_in < 0 or text_out < 0 or audio_in < 0 or read < read_audio or written < written_1h:
@@ -143,7 +140,7 @@ def _cost(call: Call, rates: Rates) -> int | str:
             (audio_in, "input_audio_micro_usd_per_million"),
             (read_audio, "cache_read_audio_micro_usd_per_million"),
             (audio_out, "output_audio_micro_usd_per_million"),
-            (count("web_searches", 0) * 1000, "web_search_micro_usd_per_thousand"),
+            (call.get("web_searches", 0) * 1000, "web_search_micro_usd_per_thousand"),
         ):
             if units:
                 rate: int | None = getattr(rates, name)

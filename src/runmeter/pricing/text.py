@@ -1,29 +1,27 @@
 """Price files as text: in a fixed order, one fact a line, so that they diff well."""
 
-from collections.abc import Iterator
-
 from runmeter.pricing.files import table_path, toml_path, toml_string
 from runmeter.pricing.model import ModelPrices, PriceFile
 
 
 def to_toml(contents: PriceFile) -> str:
-    lines = [f"version = {contents.version}"]
-    if contents.provider_aliases:
-        lines += ["", "[provider_aliases]"]
-        for provider, aliases in sorted(contents.provider_aliases.items()):
-            lines.append(f"{toml_path([provider])} = {_array(aliases)}")
-    for key, model in sorted(contents.prices.items()):
-        lines += _model(key, model)
-    return "\n".join(lines) + "\n"
+    blocks = [f"version = {contents.version}\n"]
+    if providers := sorted(contents.provider_aliases.items()):
+        lines = [f"{toml_path([provider])} = {_array(names)}\n" for provider, names in providers]
+        blocks.append("[provider_aliases]\n" + "".join(lines))
+    blocks += [model_to_toml(key, model) for key, model in sorted(contents.prices.items())]
+    return "\n".join(blocks)
 
 
-def _model(key: str, model: ModelPrices) -> Iterator[str]:
+def model_to_toml(key: str, model: ModelPrices) -> str:
+    blocks = []
     for tier, threshold, rates in model.tables():
-        yield f"\n[{toml_path(table_path(key, tier, threshold))}]"
-        for name, rate in rates.by_name().items():
-            yield f"{name} = {rate:_}"
+        lines = [f"[{toml_path(['prices', key, *table_path(tier, threshold)])}]\n"]
+        lines += [f"{name} = {rate:_}\n" for name, rate in rates.by_name().items()]
         if rates is model and model.aliases:
-            yield f"aliases = {_array(model.aliases)}"
+            lines.append(f"aliases = {_array(model.aliases)}\n")
+        blocks.append("".join(lines))
+    return "\n".join(blocks)
 
 
 def _array(names: list[str]) -> str:
