@@ -75,7 +75,7 @@ async def publish(
                 own = [row["version"] for row in rows if row["version"] < _FIRST_DATE_VERSION]
                 raise InvalidPrices(
                     f"Price version {version} is already published with other contents, and "
-                    f"cannot change. Give the file a new version, such as {max(own, default=0) + 1}."
+                    f"cannot change. Give the file a new version, such as {max([0, *own]) + 1}."
                 )
             if stored_from and effective_from not in (None, stored_from):
                 raise InvalidPrices(
