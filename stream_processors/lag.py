@@ -2,9 +2,9 @@
 
 import asyncio
 
+from aiokafka.client import CoordinationType
 from aiokafka.errors import for_code
 from aiokafka.protocol.admin import DescribeGroupsRequest
-from aiokafka.protocol.coordination import CoordinationType
 
 from runmeter.settings import Settings
 from runmeter.stream_processors.cluster import TIMEOUT_S, lone_consumer, partitions_of

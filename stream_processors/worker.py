@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 
 import faust
 from aiokafka import AIOKafkaConsumer
+from faust.app import BootStrategy
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, ConsumerMessage, StreamT
 
@@ -27,7 +28,7 @@ T = TypeVar("T")
 class App(faust.App):
     logger = logging.getLogger("faust")
 
-    class BootStrategy(faust.App.BootStrategy):  # type: ignore[name-defined,misc]
+    class BootStrategy(BootStrategy):
         enable_kafka_producer = False
         enable_web = False
 
