@@ -8,7 +8,8 @@ from runmeter.contract.wire import Call, End, Segment, Start, Step
 # What the objects take in memory, rounded up. Text comes on top.
 STEP_BYTES = 160
 VITAL_BYTES = 600
-LANE_BYTES = 1200
+LANE_BYTES = 1000
+TEXT_BYTES = 80
 CHARACTER_BYTES = 4
 
 # The events that a full buffer keeps for longest.

@@ -2,7 +2,8 @@
 
 import asyncio
 import ssl
-from contextlib import closing, suppress
+from collections.abc import Callable
+from contextlib import closing
 from typing import Protocol
 
 from aiokafka import AIOKafkaProducer
@@ -66,16 +67,11 @@ class KafkaTopic:
         producer, self._producer = self._producer, None
         if producer is None:
             return
-        others = asyncio.all_tasks() - {asyncio.current_task()}
-        try:
-            # stop() waits for a record that cannot be sent, unless the client's tasks end first.
-            for task in others:
-                task.cancel()
-            with suppress(Exception):
-                async with asyncio.timeout(_STOP_TIMEOUT_S):
-                    await producer.stop()
-        finally:
-            await producer.client.close()
+        # stop() waits for as long as a record is unsent. All other tasks here are the client's.
+        await asyncio.wait([asyncio.create_task(producer.stop())], timeout=_STOP_TIMEOUT_S)
+        for task in asyncio.all_tasks() - {asyncio.current_task()}:
+            task.cancel()
+        await producer.client.close()
 
     async def _start(self) -> AIOKafkaProducer:
         self._producer = AIOKafkaProducer(
@@ -123,12 +119,12 @@ class Direct:
     def __init__(self, settings: Settings) -> None:
         with needs_extra("postgres"):
             from runmeter.sinks.database import Database
-            from runmeter.stream_processors.decode import Message, decode
+            from runmeter.stream_processors.decode import Batch, Message, decode
             from runmeter.stream_processors.ingest import Ingest
 
         self._database = Database(settings.url.get_secret_value() if settings.url else None)
         self._ingest = Ingest(self._database)
-        self._decode = lambda record: decode([Message(record)])
+        self._decode: Callable[[bytes], Batch] = lambda record: decode([Message(record)])
 
     async def send(self, producer_id: str, record: bytes) -> None:
         await self._ingest.store(self._decode(record))

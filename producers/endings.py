@@ -1,7 +1,9 @@
-"""What an exception says about how a run or a call ended. Only its class is looked at."""
+"""How runs and calls end. Of an exception, only the class is ever kept."""
 
 import asyncio
 import concurrent.futures
+from abc import ABC, abstractmethod
+from typing import Self
 
 from runmeter.contract.wire import ExecutionStatus
 from runmeter.errors import InvalidUsage
@@ -13,6 +15,28 @@ _CANCELLATIONS = (
     KeyboardInterrupt,
     GeneratorExit,
 )
+
+
+class Block(ABC):
+    """`with` and `async with` for something that has an end."""
+
+    __slots__ = ()
+
+    @abstractmethod
+    def end(self, error: BaseException | None = None, *, at_ms: int | None = None) -> None:
+        """Only the first end counts."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.end(error)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self.end(error)
 
 
 def execution_status(error: BaseException | None) -> ExecutionStatus:

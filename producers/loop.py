@@ -1,22 +1,23 @@
-"""An event loop that keeps working at exit, and that a fork cannot harm."""
+"""The sender's thread and event loop, which keep working at exit and which a fork cannot harm."""
 
 import asyncio
 import encodings.idna  # noqa: F401  A fork during the sender's first look-up would catch it importing.
 import logging
 import os
 import selectors
+import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextvars import ContextVar
 from typing import Any
 
-THREAD_NAME = "runmeter-sender"
-
 _FORK_WAIT_S = 1
-_CHATTY_LOGGERS = ("aiokafka", "aiokafka.conn", "aiokafka.cluster", "aiokafka.producer.sender")
+_CHATTY_LOGGERS = ("", ".conn", ".cluster", ".producer.producer", ".producer.sender")
 
 log = logging.getLogger("runmeter")
 
+on_sender_thread = ContextVar("runmeter_on_sender_thread", default=False)
 # Name look-ups under way. In a child forked during one, the C library can stay locked.
 _busy: set[threading.Event] = set()
 
@@ -43,6 +44,19 @@ class _SenderLoop(asyncio.SelectorEventLoop):
         """There is nothing to wait for, and waiting would need a thread, which exit forbids."""
 
 
+def start_thread(work: Callable[[], None]) -> None:
+    def run() -> None:
+        on_sender_thread.set(True)
+        work()
+
+    gevent = sys.modules.get("gevent.monkey")
+    if gevent and gevent.is_module_patched("threading"):
+        # As a greenlet, our loop would count as running in every request of the host.
+        gevent.get_original("_thread", "start_new_thread")(run, ())
+    else:
+        threading.Thread(target=run, name="runmeter-sender", daemon=True).start()
+
+
 def new_loop() -> asyncio.AbstractEventLoop:
     # An epoll set would be shared with forks, whose clean-up could then remove our sockets.
     loop = _SenderLoop(getattr(selectors, "PollSelector", selectors.SelectSelector)())
@@ -57,11 +71,13 @@ def _wait_for_lookups() -> None:
 
 
 def _is_worth_logging(record: logging.LogRecord) -> bool:
-    """Our client logs ten errors a second during an outage, which we report once a minute."""
-    return record.threadName != THREAD_NAME or log.isEnabledFor(logging.DEBUG)
+    """Our client logs ten errors a second in an outage, and its debug lines hold the password."""
+    if not on_sender_thread.get():
+        return True
+    return record.levelno > logging.DEBUG and log.isEnabledFor(logging.DEBUG)
 
 
 for _name in _CHATTY_LOGGERS:
-    logging.getLogger(_name).addFilter(_is_worth_logging)
+    logging.getLogger(f"aiokafka{_name}").addFilter(_is_worth_logging)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(before=_wait_for_lookups, after_in_child=_busy.clear)

@@ -54,25 +54,20 @@ class Outlet:
 
     def buffer(self) -> Buffer:
         """Where a run that begins now puts its events."""
-        process.check()
-        sender = self._sender
-        if sender is None:
-            return self._nowhere
-        if self._closed:
-            warn("A run began after its meter was closed, and is not stored.")
-        if not sender.buffer.inherited:
-            return sender.buffer
-        if self._closed:
-            return self._nowhere
         try:
-            # Of threads that get here together, one wins, without a lock for a fork to freeze.
-            mine = self._new_sender()
-            successor = self._successors.setdefault(sender, mine)
-            self._sender = self._start(mine) if successor is mine else successor
+            process.check()
+            sender = self._sender
+            if sender is None:
+                return self._nowhere
+            if self._closed:
+                warn("A run began after its meter was closed, and is not stored.")
+            if not sender.buffer.inherited:
+                return sender.buffer
+            if not self._closed:
+                return self._succeed(sender).buffer
         except Exception as bug:
             report_bug(bug)
-            return self._nowhere
-        return successor.buffer
+        return self._nowhere
 
     def end_at_close(self, unfinished: Endable, error: BaseException | None) -> None:
         self._lingering[unfinished] = error
@@ -104,6 +99,12 @@ class Outlet:
             for unfinished, error in self._lingering.copy().items():
                 unfinished.end(error)
             sender.close(timeout_s)
+
+    def _succeed(self, inherited: Sender) -> Sender:
+        """Of threads that get here together, one wins, without a lock for a fork to freeze."""
+        mine = self._new_sender()
+        self._sender = successor = self._successors.setdefault(inherited, mine)
+        return self._start(mine) if successor is mine else successor
 
     def _new_sender(self) -> Sender:
         return Sender(Buffer(self._buffer_bytes), destination_for(self._settings), self._service)

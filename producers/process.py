@@ -5,6 +5,7 @@ import multiprocessing.process
 import multiprocessing.util
 import os
 import sys
+import threading
 import time
 from collections.abc import Callable
 
@@ -20,6 +21,7 @@ _closers: dict[Sender, Callable[[], object]] = {}
 _inherited: list[Sender] = []
 _pid = os.getpid()
 _exit_hooked_in = 0
+_finaliser: "multiprocessing.util.Finalize[None] | None" = None
 
 
 def watch(sender: Sender, close: Callable[[], object]) -> None:
@@ -57,10 +59,29 @@ def _after_fork() -> None:
 
 def _hook_worker_exit(_: object = None) -> None:
     """Workers of multiprocessing and Celery leave by os._exit, which skips `atexit`."""
+    global _finaliser
     if multiprocessing.process.parent_process() is not None:
-        multiprocessing.util.Finalize(None, _close_all, exitpriority=0)
+        # Two closers would each wait for the other's thread.
+        if _finaliser is not None:
+            _finaliser.cancel()
+        _finaliser = multiprocessing.util.Finalize(None, _close_after_threads, exitpriority=0)
     if signals := sys.modules.get("celery.signals"):
         signals.worker_process_shutdown.connect(_close_all)
+
+
+def _close_after_threads() -> None:
+    """A multiprocessing child runs its finalisers first, and then waits for its threads."""
+    if _working_threads() and threading.current_thread() is threading.main_thread():
+        threading.Thread(target=_close_after_threads, name="runmeter-closer").start()
+        return
+    while working := _working_threads():
+        working[0].join()
+    _close_all()
+
+
+def _working_threads() -> list[threading.Thread]:
+    ours = (threading.main_thread(), threading.current_thread())
+    return [each for each in threading.enumerate() if not each.daemon and each not in ours]
 
 
 def _close_all(**_: object) -> None:

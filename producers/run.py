@@ -3,12 +3,13 @@
 from typing import TYPE_CHECKING, Self
 
 from runmeter.contract.wire import End, ExecutionStatus, Parent, PlainStepType, VerificationStatus
-from runmeter.producers.calls import ModelCall, ToolCall
 from runmeter.producers.current import Scope
 from runmeter.producers.endings import error_code, execution_status
 from runmeter.producers.faults import report_bug
+from runmeter.producers.model_call import ModelCall
 from runmeter.producers.outlet import FlushResult
 from runmeter.producers.sender import FLUSH_TIMEOUT_S
+from runmeter.producers.tool_call import ToolCall
 from runmeter.producers.trace import Trace
 from runmeter.producers.turn import Turn, write_token
 from runmeter.producers.values import UNKNOWN, IdentityLike, identity, time_ms

@@ -12,7 +12,7 @@ from runmeter.errors import RunmeterError, Unavailable
 from runmeter.producers.buffer import Buffer
 from runmeter.producers.destinations import Destination
 from runmeter.producers.faults import log, report_bug, warn
-from runmeter.producers.loop import THREAD_NAME, new_loop
+from runmeter.producers.loop import new_loop, on_sender_thread, start_thread
 from runmeter.producers.records import Batch, Packer
 from runmeter.retries import until_available
 
@@ -32,7 +32,6 @@ class Sender:
         self._destination = destination
         self._packer = Packer(buffer, service)
         self.producer_id = self._packer.producer_id
-        self._thread = threading.Thread(target=self._run, name=THREAD_NAME, daemon=True)
         self._loop: asyncio.AbstractEventLoop | None = None
         self._wake = asyncio.Event()
         self._deadline = asyncio.Timeout(None)
@@ -45,7 +44,7 @@ class Sender:
 
     def start(self) -> None:
         try:
-            self._thread.start()
+            start_thread(self._run)
         except RuntimeError:
             warn("runmeter cannot start its thread, so nothing is stored.")
             self._finish()
@@ -63,8 +62,7 @@ class Sender:
         try:
             self._enlist(done.set, until_closed)
             # A finaliser can run on the sender's thread, which must not wait for itself.
-            waiting = threading.current_thread() is not self._thread
-            return done.wait(timeout_s if waiting else 0) and not self.finished
+            return done.wait(0 if on_sender_thread.get() else timeout_s) and not self.finished
         finally:
             self._dismiss(done.set)
 
@@ -122,6 +120,7 @@ class Sender:
                     await self._send_until_closed()
         finally:
             self._loop = None
+            self._give_up()
             await self._destination.close()
 
     def _apply_deadline(self) -> None:
@@ -181,10 +180,13 @@ class Sender:
             return
         raise Unavailable(self.last_error)
 
-    def _finish(self) -> None:
+    def _give_up(self) -> None:
         if undelivered := self.buffer.give_up():
             cause = self.last_error or "The destination did not answer in time."
             log.warning("op=usage_persist status=gave_up events=%d cause=%s", undelivered, cause)
+
+    def _finish(self) -> None:
+        self._give_up()
         self.finished = True
         self._notify(self._flushes | self._closers)
 

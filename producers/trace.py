@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from runmeter.contract.limits import MAX_SEQUENCE
 from runmeter.contract.wire import Call, End, Parent, PlainStepType, Segment, Start
 from runmeter.producers.buffer import CHARACTER_BYTES, LANE_BYTES, VITAL_BYTES, Buffer, Lane
-from runmeter.producers.turn import Turn, text_length
+from runmeter.producers.turn import Turn, text_bytes
 from runmeter.producers.values import new_key
 from runmeter.stream_processors.totals import RunUsage, Totals, price_call
 
@@ -55,7 +55,7 @@ class Trace(Lane):
             header["customer"] = turn["customer"]
         if "pin" in turn:
             header["pin"] = turn["pin"]
-        Lane.__init__(self, header, LANE_BYTES + CHARACTER_BYTES * (len(agent) + text_length(turn)))
+        Lane.__init__(self, header, LANE_BYTES + CHARACTER_BYTES * len(agent) + text_bytes(turn))
         self.buffer = buffer
         self.turn = turn
         self.ended = False

@@ -11,6 +11,7 @@ from pydantic_core import from_json, to_json
 from typing_extensions import TypedDict
 
 from runmeter.contract import limits, wire
+from runmeter.producers.buffer import CHARACTER_BYTES, TEXT_BYTES
 from runmeter.producers.faults import warn
 from runmeter.producers.values import IdentityLike, identity
 
@@ -83,13 +84,12 @@ def attribution(
     return cast("wire.Attribution", kept)
 
 
-def text_length(turn: Turn) -> int:
-    """How many characters of the application's a run of this turn holds."""
-    length = len(turn.get("customer", ""))
-    values: Any = turn["attribution"].values()
-    for value in values:
-        length += len(value) if type(value) is str else sum(map(len, (*value, *value.values())))
-    return length
+def text_bytes(turn: Turn) -> int:
+    """The most memory that the application's text can take in a run of this turn."""
+    texts: list[Any] = [turn.get("customer", ""), *turn["attribution"].values()]
+    if labels := turn["attribution"].get("labels"):
+        texts += (*labels, *labels.values())
+    return TEXT_BYTES * len(texts) + CHARACTER_BYTES * sum(map(len, texts))
 
 
 def write_token(turn: Turn, parent: wire.Parent) -> str:

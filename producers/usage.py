@@ -77,6 +77,7 @@ def _count(field: str, value: Any, limit: int = MAX_TOKENS) -> int:
         if isinstance(value, bool) or not hasattr(value, "__index__"):
             raise InvalidUsage(f"{field} must be a whole number, not {type(value).__name__}")
         value = int(index(value))
-    if 0 <= value <= limit:
-        return value
+    count: int = value
+    if 0 <= count <= limit:
+        return count
     raise InvalidUsage(f"{field} must be between 0 and {limit:,}")

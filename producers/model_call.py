@@ -1,14 +1,14 @@
-"""Model calls and tool calls. Each begins when it is made, and ends once."""
+"""A model call, which begins when it is made and is emitted with its usage when it ends."""
 
 from collections.abc import AsyncIterable, Iterable
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self, get_args, overload
+from typing import TYPE_CHECKING, Any, get_args, overload
 
 from runmeter.contract.limits import MAX_SEQUENCE
 from runmeter.contract.wire import Call, StopReason
 from runmeter.errors import InvalidUsage
-from runmeter.producers.endings import execution_status
+from runmeter.producers.endings import Block, execution_status
 from runmeter.producers.faults import report_bug, warn
 from runmeter.producers.readers import Reading, StreamReader, read
 from runmeter.producers.streams import AsyncStream, Chunk, Stream, stream_type
@@ -23,60 +23,7 @@ _STOP_REASONS = get_args(StopReason)
 _STANDARD_TIERS = ("standard", "default", "")
 
 
-class _Block:
-    """`with` and `async with` for something that has an end."""
-
-    __slots__ = ()
-
-    def end(self, error: BaseException | None = None, *, at_ms: int | None = None) -> None:
-        raise NotImplementedError
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self.end(error)
-
-    async def __aenter__(self) -> Self:
-        return self
-
-    async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self.end(error)
-
-
-class ToolCall(_Block):
-    """One use of a tool. Only its times, and whether it failed, are kept."""
-
-    __slots__ = ("_iteration", "_open", "_trace")
-
-    def __init__(self, trace: Trace, at_ms: int | None) -> None:
-        self._trace = trace
-        self._iteration = trace.iteration
-        self._open = False
-        try:
-            trace.step("tool_started", self._iteration, time_ms(at_ms))
-            self._open = True
-        except Exception as bug:
-            report_bug(bug)
-
-    def end(self, error: BaseException | None = None, *, at_ms: int | None = None) -> None:
-        """The tool has returned, or has failed with `error`."""
-        trace = self._trace
-        if trace.buffer.inherited:
-            return
-        with trace.buffer.lock:
-            was_open, self._open = self._open, False
-        try:
-            if was_open:
-                at_ms = time_ms(at_ms)
-                trace.step(
-                    "tool_completed" if error is None else "tool_failed", self._iteration, at_ms
-                )
-        except Exception as bug:
-            report_bug(bug)
-
-
-class ModelCall(_Block):
+class ModelCall(Block):
     """One attempt at a model. If nothing is recorded, its usage and cost are unknown."""
 
     __slots__ = (

@@ -1,0 +1,155 @@
+"""Real programs that fork and exit, sending to real Kafka."""
+
+import os
+import socket
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+from urllib.request import urlopen
+
+import pytest
+
+from tests.producer.support import seen_in
+from tests.support import eventually
+
+HOSTS = Path(__file__).parent / "hosts"
+
+
+@pytest.fixture
+def env(kafka, topic):
+    # A name, so that the producer has to look it up, even if that is during exit.
+    url = kafka.url.replace("127.0.0.1", "localhost")
+    return os.environ | {"RUNMETER_URL": url, "RUNMETER_TOPIC": topic, "PYTHONPATH": str(HOSTS)}
+
+
+def run_script(env, *arguments, status=0):
+    command = [sys.executable, HOSTS / "script.py", *arguments]
+    done = subprocess.run(command, env=env, capture_output=True, text=True, timeout=120)
+    assert done.returncode == status, done.stderr
+    return done.stderr
+
+
+@contextmanager
+def serving(env, folder, *arguments, **options):
+    with subprocess.Popen(
+        [sys.executable, "-m", *arguments], env=env, cwd=folder, **options
+    ) as server:
+        try:
+            yield
+        finally:
+            server.terminate()
+
+
+def all_whole_and_closed(seen):
+    whole = all(run.is_whole for run in seen.runs.values())
+    return whole and all(record["closed"] for record in seen.last_records.values())
+
+
+@pytest.mark.parametrize(
+    ("way", "status", "runs"),
+    [
+        ("returns", 0, 1),
+        ("raises", 1, 1),
+        ("thread_outlives_main", 0, 2),
+        ("process_with_a_thread", 0, 2),
+    ],
+)
+def test_exit_sends_what_is_left(env, kafka, topic, way, status, runs):
+    stderr = run_script(env, way, status=status)
+    seen = seen_in(kafka.url, topic)
+    assert len(seen.runs) == runs
+    assert all_whole_and_closed(seen)
+    assert status or stderr == ""
+
+
+def test_a_flushed_run_survives_os_exit(env, kafka, topic):
+    run_script(env, "flushes_and_vanishes")
+    seen = seen_in(kafka.url, topic)
+    assert [run.is_whole for run in seen.runs.values()] == [True]
+    assert not seen.records[-1]["closed"]
+
+
+def test_exit_has_a_deadline_when_the_broker_never_answers():
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"kafka://127.0.0.1:{silent.getsockname()[1]}"
+        stderr = run_script(os.environ | {"RUNMETER_URL": url}, "returns")
+    assert stderr.startswith("op=usage_persist status=gave_up events=4 ")
+    assert stderr.count("\n") == 1
+
+
+def test_after_a_fork_each_process_sends_its_own_events_once(env, kafka, topic):
+    run_script(env, "forks")
+    seen = seen_in(kafka.url, topic)
+    assert all_whole_and_closed(seen)
+    agents = sorted(run.header["agent"] for run in seen.runs.values())
+    assert agents == ["after", "answer", "answer", "before", "inherited", "inherited", "unsent"]
+    assert len({run.producer for run in seen.of_agent("answer")}) == 2
+    root, child = sorted(seen.of_agent("inherited"), key=lambda run: "parent" in run.header)
+    key = root.header["run_key"]
+    assert child.header["parent"] == {"run_key": key, "root_key": key}
+    assert (len(root.calls), len(child.calls), root.end["children"]) == (1, 1, 0)
+
+
+def test_a_fork_in_direct_mode_leaves_the_parents_connection_alone(env, database_url, rows):
+    run_script(env | {"RUNMETER_URL": database_url}, "forks")
+    turns = rows("SELECT trace_status, call_count FROM runmeter.agent_usage_turns ORDER BY 2")
+    assert [tuple(turn.values()) for turn in turns] == [("complete", 1)] * 5 + [("complete", 2)]
+    abandoned = "SELECT sessions_abandoned FROM pg_stat_database WHERE datname = current_database()"
+    assert rows(abandoned) == [{"sessions_abandoned": 0}]
+
+
+def test_forks_while_another_thread_emits(env, kafka, topic):
+    run_script(env, "forks_while_busy")
+    seen = seen_in(kafka.url, topic)
+    assert len({run.producer for run in seen.of_agent("answer")}) == 10
+    assert all(run.is_whole for run in seen.runs.values())
+
+
+@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
+def test_a_multiprocessing_child_sends_before_it_leaves(env, kafka, topic, method):
+    run_script(env, "process", method)
+    seen = seen_in(kafka.url, topic)
+    [run] = seen.runs.values()
+    assert run.is_whole
+    assert seen.last_records[run.producer]["closed"]
+
+
+def test_an_inherited_run_is_ended_when_its_process_leaves(env, kafka, topic):
+    run_script(env, "process_in_a_run")
+    seen = seen_in(kafka.url, topic)
+    assert sorted(len(run.calls) for run in seen.of_agent("inherited")) == [0, 1]
+    assert all_whole_and_closed(seen)
+
+
+def test_a_pool_that_kills_its_workers_loses_no_finished_run(env, kafka, topic):
+    run_script(env, "pool")
+    assert [run.is_whole for run in seen_in(kafka.url, topic).runs.values()] == [True] * 6
+
+
+@pytest.mark.parametrize("mode", ["--preload", "--preload -k gevent", "-k gevent"])
+def test_gunicorn(env, kafka, topic, tmp_path, mode):
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        options = [*mode.split(), "--workers=2", "--max-requests=2", "--no-control-socket"]
+        arguments = ["gunicorn", *options, f"--bind=fd://{listener.fileno()}", "site_app:app"]
+        address = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        with serving(env, tmp_path, *arguments, pass_fds=[listener.fileno()]):
+            paths = ["/flush", "/"] * 3 + ["/"]
+            keys = [urlopen(address + path, timeout=60).read().decode() for path in paths]
+    seen = seen_in(kafka.url, topic)
+    assert sorted(seen.runs) == sorted(keys)
+    assert len({run.producer for run in seen.runs.values()}) >= 2
+    assert all_whole_and_closed(seen)
+
+
+def test_celery_prefork(env, kafka, topic, tmp_path):
+    (tmp_path / "queue").mkdir()
+    env |= {"QUEUE": str(tmp_path / "queue")}
+    subprocess.run([sys.executable, HOSTS / "tasks.py"], env=env, cwd=tmp_path, check=True)
+    options = ["--pool=prefork", "--concurrency=2", "--max-tasks-per-child=3"]
+    quiet = ["--without-mingle", "--without-gossip", "--without-heartbeat"]
+    with serving(env, tmp_path, "celery", "--app=tasks", "worker", *options, *quiet):
+        eventually(lambda: len(list(tmp_path.glob("*.done"))) == 4)
+    seen = seen_in(kafka.url, topic)
+    assert sorted(run.header["parent"]["slot"] for run in seen.of_agent("index")) == [1, 2, 3, 4]
+    assert all_whole_and_closed(seen)
