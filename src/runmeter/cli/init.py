@@ -1,52 +1,124 @@
 """runmeter init"""
 
+import asyncio
+import sys
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from runmeter.cli.options import DATABASE, KAFKA, with_settings
-from runmeter.errors import needs_extra
+from runmeter.errors import RunmeterError
 from runmeter.settings import Settings
+
+if TYPE_CHECKING:
+    from runmeter.sinks.initialisation import Initialised
+    from runmeter.sinks.retention import Anchor, Retention, RetentionChange
+
+# A migration may have to index every turn.
+_TIMEOUT_S = 3600
 
 
 @click.command()
-@click.option("--retention", required=True, help="How long turns are kept, as 30d or 12h.")
-@click.option("--retention-from", type=click.Choice(["finish", "start"]), default="finish")
-@click.option("--prices", type=click.Path(path_type=Path), help="A price file to publish.")
-@click.option("--partitions", type=click.IntRange(1), default=6, show_default=True)
+@click.option(
+    "--retention",
+    metavar="DURATION",
+    help="How long turns are kept, as 30d or 12h. Required the first time, then kept.",
+)
+@click.option(
+    "--retention-from",
+    type=click.Choice(["finish", "start"]),
+    help="Count it from a turn's finish (the first time's default) or start. Kept too.",
+)
+@click.option("--yes", is_flag=True, help="Shorten the retention without asking.")
+@click.option(
+    "--prices",
+    type=click.Path(path_type=Path),
+    help="A price file to publish. Without one, a database with no prices gets the catalog's.",
+)
+@click.option(
+    "--partitions", type=click.IntRange(1), default=6, show_default=True, help="Of a new topic."
+)
 @click.option("--no-topic", is_flag=True, help="Leave Kafka alone: the topic is made elsewhere.")
 @with_settings(*DATABASE, *KAFKA)
-async def init(
+def init(
     settings: Settings,
-    retention: str,
-    retention_from: str,
+    retention: str | None,
+    retention_from: "Anchor | None",
+    yes: bool,
     prices: Path | None,
     partitions: int,
     no_topic: bool,
 ) -> None:
-    """Migrate the database, create the topic, store the retention and the first prices."""
+    """Migrate the database, store the retention and the first prices, create the topic.
+
+    It is safe to repeat, and is the step to run after an upgrade.
+    """
     from runmeter.pricing import PriceSchedule
     from runmeter.sinks.database import Database
-    from runmeter.sinks.migrations import migrate
-    from runmeter.sinks.price_registry import PriceRegistry, publish
-    from runmeter.sinks.retention import Retention, set_retention
+    from runmeter.sinks.initialisation import Unconfirmed, initialise
+    from runmeter.sinks.retention import Retention
     from runmeter.topics import create_topic
 
-    kept = Retention.parse(retention, "start" if retention_from == "start" else "finish")
+    duration_ms = None if retention is None else Retention.parse(retention).duration_ms
     schedule = PriceSchedule.load(prices) if prices else None
-    async with Database(settings.database_dsn) as database:
-        for name in await migrate(database):
-            click.echo(f"Applied {name}.")
-        await set_retention(database, kept)
-        async with database.reading() as connection:
-            has_prices = (await PriceRegistry().history(connection)).in_force(0) is not None
-        if not schedule and not has_prices:
-            with needs_extra("catalog"):
-                from runmeter.pricing.catalog import catalog_schedule
-            schedule = catalog_schedule()
-        if schedule:
-            await publish(database, schedule)
-            click.echo(f"Price version {schedule.version} is published.")
+
+    async def attempt(may_shorten: "Retention | None") -> "Initialised":
+        async with Database(settings.database_dsn, timeout_s=_TIMEOUT_S) as database:
+            return await initialise(
+                database,
+                duration_ms=duration_ms,
+                counted_from=retention_from,
+                prices=schedule,
+                may_shorten=may_shorten,
+            )
+
+    # The question is asked between two attempts, so that no lock waits for a person.
+    done = may_shorten = None
+    while not done:
+        try:
+            done = asyncio.run(attempt(may_shorten))
+        except Unconfirmed as refusal:
+            if not yes:
+                _confirm(refusal.change)
+            may_shorten = refusal.change.old
+    _report(done, from_catalog=schedule is None)
+
     if settings.kafka_servers and not no_topic:
-        created = await create_topic(settings, partitions=partitions)
-        click.echo(f"The topic {settings.topic} {'was created' if created else 'exists'}.")
+        created = asyncio.run(create_topic(settings, partitions=partitions))
+        done_to_topic = f"was created with {partitions} partitions" if created else "exists"
+        click.echo(f"The topic {settings.topic} {done_to_topic}.")
+
+
+def _confirm(change: "RetentionChange") -> None:
+    assert change.old
+    warning = (
+        f"This shortens the retention, {change.old.describe()}, to {change.new.describe()}. "
+        f"Turns that will be hidden at once and then deleted: {change.expiring_turns:,}."
+    )
+    if not (sys.stdin and sys.stdin.isatty()):
+        raise RunmeterError(f"{warning} Nothing was changed. To go ahead, add --yes.")
+    if not click.confirm(f"{warning} Go ahead?", err=True):
+        raise RunmeterError("Nothing was changed.")
+
+
+def _report(done: "Initialised", *, from_catalog: bool) -> None:
+    for name in done.migrations:
+        click.echo(f"Applied {name}.")
+    if not done.migrations:
+        click.echo("The schema is up to date.")
+
+    change = done.retention
+    verb = "stays" if change.new == change.old else "is now"
+    click.echo(f"The retention {verb} {change.new.describe()}.")
+    if change.shortens:
+        click.echo(f"Turns now hidden, which the next prune deletes: {change.expiring_turns:,}.")
+    if change.returning_turns:
+        click.echo(f"Expired turns, not yet pruned, that show again: {change.returning_turns:,}.")
+
+    if done.publication is None:
+        click.echo("The stored prices stay.")
+    elif from_catalog:
+        click.echo(f"No prices were given, so the catalog's list prices apply. {done.publication}")
+    else:
+        click.echo(done.publication)
