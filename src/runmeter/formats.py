@@ -1,48 +1,133 @@
-"""Rows as JSON, CSV and terminal text. Numbers stay exact, and users' text stays text."""
+"""Rows as JSON, CSV and terminal text. Numbers stay exact, and users' text stays text.
+
+Each encoder turns batches of rows into text as they come, so that nothing large is held.
+"""
 
 import csv
 import io
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import fields, is_dataclass
 from datetime import date
 from decimal import Decimal
-from itertools import chain
-from typing import Any
+from typing import Any, Protocol
+
+from runmeter.stream_processors.totals import micro_usd
 
 Row = Mapping[str, Any]
 
+_CENT = 10**10
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
-def json_lines(columns: Sequence[str], rows: Iterable[Row]) -> Iterator[str]:
+class Encoder(Protocol):
+    def add(self, rows: Iterable[Row]) -> str: ...
+
+    def end(self) -> str: ...
+
+
+class JsonEncoder:
     """One JSON array, a row to a line."""
-    separator = "\n"
-    yield "["
-    for row in rows:
-        yield separator + json.dumps({column: row[column] for column in columns}, default=_plain)
-        separator = ",\n"
-    yield "\n]\n"
+
+    def __init__(self, columns: Sequence[str]) -> None:
+        self._columns = columns
+        self._opened = False
+
+    def add(self, rows: Iterable[Row]) -> str:
+        parts = []
+        for row in rows:
+            parts.append(",\n" if self._opened else "[\n")
+            parts.append(to_json({column: row[column] for column in self._columns}))
+            self._opened = True
+        return "".join(parts)
+
+    def end(self) -> str:
+        return "\n]\n" if self._opened else "[]\n"
 
 
-def csv_lines(columns: Sequence[str], rows: Iterable[Row]) -> Iterator[str]:
-    for cells in chain([columns], ([row[column] for column in columns] for row in rows)):
-        line = io.StringIO()
-        csv.writer(line).writerow(map(_cell, cells))
-        yield line.getvalue()
+class CsvEncoder:
+    def __init__(self, columns: Sequence[str]) -> None:
+        self._columns = columns
+        self._heading = [columns]
+
+    def add(self, rows: Iterable[Row]) -> str:
+        lines = [*self._heading, *([row[column] for column in self._columns] for row in rows)]
+        self._heading = []
+        text = io.StringIO()
+        csv.writer(text).writerows(map(_cell, line) for line in lines)
+        return text.getvalue()
+
+    def end(self) -> str:
+        return self.add([])
+
+
+def to_json(value: object) -> str:
+    return json.dumps(value, default=_plain)
 
 
 def terminal_text(value: object) -> str:
     """Control characters are spelled out, so that a name cannot steer the terminal."""
     text = "-" if value is None else str(value)
+    if text.isprintable():
+        return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def exact_usd(pico_usd: int | None) -> Decimal | None:
+    """Dollars, not rounded."""
+    if pico_usd is None:
+        return None
+    whole, fraction = divmod(pico_usd, 10**12)
+    return Decimal(f"{whole}.{f'{fraction:012}'.rstrip('0'):0<2}")
+
+
+def dollars(pico_usd: int | None, *, partial: bool = False, short: bool = False) -> str:
+    """An amount for people, rounded once: to the micro-dollar or, if `short`, as its size suits.
+
+    `partial` says that it is the known part of a larger cost, so that zero says nothing.
+    """
+    if pico_usd is None or (partial and not pico_usd):
+        return "unknown"
+    if pico_usd and not micro_usd(pico_usd):
+        return "<$0.000001"
+    places = 6
+    if short and not 0 < pico_usd < _CENT:
+        places = 4 if _CENT <= pico_usd < 100 * _CENT else 2
+    step = 10 ** (12 - places)
+    whole, fraction = divmod((pico_usd + step // 2) // step, 10**places)
+    return f"${whole:,}.{fraction:0{places}}"
+
+
+def cost_text(known_pico_usd: int | None, *, partial: bool, short: bool = False) -> str:
+    """The same, where no count of unknown calls stands beside it: a part is marked as one."""
+    text = dollars(known_pico_usd, partial=partial, short=short)
+    return f"≥ {text}" if partial and text.startswith("$") else text
+
+
+def duration_text(milliseconds: float | None) -> str:
+    if milliseconds is None:
+        return "-"
+    if milliseconds < 1000:
+        return f"{milliseconds:.0f} ms"
+    if milliseconds < 60_000:
+        return f"{milliseconds / 1000:.1f} s"
+    minutes, seconds = divmod(round(milliseconds / 1000), 60)
+    return f"{minutes} min {seconds} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def counted(number: int, noun: str, plural: str | None = None) -> str:
+    return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
 def _plain(value: object) -> object:
     if isinstance(value, Decimal):
         # A fraction is a string, because a JSON reader would make it a float.
-        return int(value) if value.as_tuple().exponent == 0 else format(value, "f")
+        digits = format(value, "f")
+        return digits if "." in digits else int(digits)
     if isinstance(value, date):
         return value.isoformat()
+    if is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in fields(value)}
     raise TypeError(f"{type(value).__name__} has no JSON form")
 
 

@@ -3,10 +3,23 @@
 import asyncio
 import re
 import time
+from collections.abc import Iterable
 from typing import Self
 
 from runmeter.contract.limits import KEY_PATTERN
 from runmeter.errors import InvalidSettings
+from runmeter.history.reports import (
+    Order,
+    Report,
+    Selection,
+    Status,
+    TurnPage,
+    TurnTree,
+    Where,
+    list_turns,
+    read_report,
+    read_turn,
+)
 from runmeter.history.results import CompletedRun, RunStep, RunSummary
 from runmeter.settings import Settings
 from runmeter.sinks.database import Database, Pool
@@ -57,6 +70,48 @@ class AsyncHistory:
         async with self._database.reading() as connection:
             rows = await connection.fetch(_NEWEST, min(limit, MAX_LISTED))
         return [RunSummary.from_row(row) for row in rows]
+
+    async def report(
+        self,
+        by: str | Iterable[str] = (),
+        *,
+        period: str = "30d",
+        tz: str = "UTC",
+        where: Where | None = None,
+        price_version: int | None = None,
+        limit: int | None = None,
+    ) -> Report:
+        """Cost and tokens of the calls that ended in the period, as `runmeter report` has them."""
+        selection = Selection.parse(period, tz=tz, where=where)
+        async with self._database.reading() as connection:
+            return await read_report(
+                connection, selection, by, price_version=price_version, limit=limit
+            )
+
+    async def list_turns(
+        self,
+        *,
+        period: str = "all",
+        tz: str = "UTC",
+        where: Where | None = None,
+        status: Status | None = None,
+        order: Order = "newest",
+        limit: int = 50,
+        after: str | None = None,
+    ) -> TurnPage:
+        """A page of the turns that began in the period, finished or not."""
+        selection = Selection.parse(period, tz=tz, where=where)
+        async with self._database.reading() as connection:
+            return await list_turns(
+                connection, selection, status=status, order=order, limit=limit, after=after
+            )
+
+    async def lookup_turn(
+        self, key: str, *, limit: int | None = None, after: str | None = None
+    ) -> TurnTree | None:
+        """The turn that has this run, with all of its runs and steps or `limit` of them."""
+        async with self._database.reading() as connection:
+            return await read_turn(connection, key, limit=limit, after=after)
 
     async def prune_expired(self) -> int:
         """Delete what has expired, and return the number of turns deleted."""

@@ -36,6 +36,9 @@ class History:
 
     lookup_completed = _blocking(AsyncHistory.lookup_completed)
     list_completed = _blocking(AsyncHistory.list_completed)
+    report = _blocking(AsyncHistory.report)
+    list_turns = _blocking(AsyncHistory.list_turns)
+    lookup_turn = _blocking(AsyncHistory.lookup_turn)
     prune_expired = _blocking(AsyncHistory.prune_expired)
     forget = _blocking(AsyncHistory.forget)
 

@@ -1,0 +1,102 @@
+"""runmeter report"""
+
+import sys
+from datetime import datetime
+
+import click
+
+from runmeter.cli.options import DATABASE, with_settings
+from runmeter.cli.output import encoder_for, format_option
+from runmeter.cli.selecting import print_notes, with_selection
+from runmeter.formats import counted, dollars
+from runmeter.history.reports import Group, ReportReader, Selection, Sums
+from runmeter.settings import Settings
+from runmeter.sinks.database import Database
+
+# A report of single calls reads them all, and the user is there to interrupt it.
+_TIMEOUT_S = 3600
+
+
+@click.command()
+@click.option(
+    "--by",
+    multiple=True,
+    metavar="DIMENSION[,...]",
+    help="Group by customer, service, agent, provider, model, user, session, job or label:KEY, "
+    "and by hour, day or month.",
+)
+@click.option("--limit", type=click.IntRange(1), help="Only the first so many groups.")
+@click.option("--price-version", type=int, help="What the same calls would cost at these prices.")
+@format_option
+@with_selection("30d")
+@with_settings(*DATABASE)
+async def report(
+    settings: Settings,
+    selection: Selection,
+    by: tuple[str, ...],
+    limit: int | None,
+    price_version: int | None,
+    output_format: str,
+) -> None:
+    """Cost and tokens of the model calls in a period. Filters can be repeated."""
+    database = Database(settings.database_dsn, timeout_s=_TIMEOUT_S)
+    async with database, database.reading() as connection:
+        reader = ReportReader(connection, selection, by, price_version=price_version, limit=limit)
+        if output_format == "table":
+            await _print_table(reader, price_version)
+        else:
+            encoder = encoder_for(reader.columns, output_format)
+            async for groups in reader.batches():
+                sys.stdout.write(encoder.add(group.as_row() for group in groups))
+            sys.stdout.write(encoder.end())
+        print_notes([*_unknown_costs(reader.total, price_version), *await reader.notes()])
+
+
+async def _print_table(reader: ReportReader, price_version: int | None) -> None:
+    table = encoder_for([*reader.by, *_figures(Sums(), price_version)], "table")
+    async for groups in reader.batches():
+        rows = (_names(group) | _figures(group.sums, price_version) for group in groups)
+        sys.stdout.write(table.add(rows))
+    if not reader.total.calls:
+        click.echo(f"No model calls match in {reader.selection.period}.")
+        return
+    if reader.by:
+        names = dict.fromkeys(reader.by, "") | {reader.by[0]: "TOTAL"}
+        sys.stdout.write(table.add([names | _figures(reader.total, price_version)]))
+    click.echo(f"{table.end()}\nCalls that ended in {reader.selection.period}.")
+
+
+def _names(group: Group) -> dict[str, object]:
+    names: dict[str, object] = {}
+    for name, value in group.key.items():
+        names[name] = value.isoformat(" ", "minutes") if isinstance(value, datetime) else value
+    return names
+
+
+def _figures(sums: Sums, price_version: int | None) -> dict[str, str]:
+    cost = dollars(sums.known_cost_pico_usd, partial=sums.unknown_calls > 0)
+    costs = {"known cost": cost}
+    if price_version is not None:
+        recorded = dollars(sums.recorded_cost_pico_usd)
+        costs = {"recorded cost": recorded, f"known cost at version {price_version}": cost}
+    counts = {
+        "calls": sums.calls,
+        "no usage": sums.calls_without_usage,
+        "no price": sums.calls_without_price,
+        "input tokens": sums.input_tokens,
+        "cached": sums.cache_read_tokens,
+        "output tokens": sums.output_tokens,
+    }
+    return costs | {name: "-" if n is None else f"{n:,}" for name, n in counts.items()}
+
+
+def _unknown_costs(total: Sums, price_version: int | None) -> list[str]:
+    notes = []
+    if total.calls_without_usage:
+        calls = counted(total.calls_without_usage, "call")
+        notes.append(f"The cost of {calls} is unknown, because no usage was reported.")
+    if total.calls_without_price:
+        calls = counted(total.calls_without_price, "call")
+        hint = " `runmeter status` names the rates to add." if price_version is None else ""
+        notes.append(f"The cost of {calls} is unknown, for lack of a price.{hint}")
+    return notes

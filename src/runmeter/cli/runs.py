@@ -1,0 +1,81 @@
+"""runmeter runs"""
+
+import sys
+from typing import get_args
+
+import click
+
+from runmeter.cli.options import DATABASE, with_settings
+from runmeter.cli.output import encoder_for, format_option
+from runmeter.cli.selecting import print_notes, with_selection
+from runmeter.cli.tree import print_tree
+from runmeter.errors import RunmeterError
+from runmeter.formats import Row, cost_text, duration_text
+from runmeter.history.reports import Order, Selection, Status, Turn, list_turns, read_turn
+from runmeter.history.reports.turns import MAX_PAGE, TURN_COLUMNS
+from runmeter.settings import Settings
+from runmeter.sinks.database import Database
+
+_TABLE = ("key", "started", "agent", "customer", "ending", "took", "calls", "cost", "remark")
+
+
+@click.command()
+@click.argument("key", required=False)
+@click.option("--status", type=click.Choice(get_args(Status)))
+@click.option("--order", type=click.Choice(get_args(Order)), default="newest", show_default=True)
+@click.option("--limit", type=click.IntRange(1), default=50, show_default=True)
+@click.option("--after", metavar="CURSOR", help="Go on where the last list ended.")
+@format_option
+@with_selection("all")
+@with_settings(*DATABASE)
+async def runs(
+    settings: Settings,
+    selection: Selection,
+    key: str | None,
+    status: Status | None,
+    order: Order,
+    limit: int,
+    after: str | None,
+    output_format: str,
+) -> None:
+    """List turns, or show the turn that has the run KEY as a tree."""
+    async with Database(settings.database_dsn) as database:
+        if key is not None:
+            async with database.reading() as connection:
+                tree = await read_turn(connection, key.strip(), zone=selection.period.zone)
+            if tree is None:
+                raise RunmeterError(
+                    f"There is no run {key!r}. It may have expired, or not arrived."
+                )
+            print_tree(tree, output_format)
+            return
+
+        is_table = output_format == "table"
+        encoder = encoder_for(_TABLE if is_table else TURN_COLUMNS, output_format)
+        while True:
+            async with database.reading() as connection:
+                size = min(limit, MAX_PAGE)
+                page = await list_turns(
+                    connection, selection, status=status, order=order, limit=size, after=after
+                )
+            rows = (_table_row(turn) if is_table else vars(turn) for turn in page.turns)
+            sys.stdout.write(encoder.add(rows))
+            limit, after = limit - size, page.next
+            if not (limit and after):
+                break
+        sys.stdout.write(encoder.end())
+        print_notes([*page.notes, *([f"There are more: --after {after}"] if after else [])])
+
+
+def _table_row(turn: Turn) -> Row:
+    return {
+        "key": turn.key,
+        "started": f"{turn.started_at:%Y-%m-%d %H:%M:%S}",
+        "agent": turn.agent,
+        "customer": turn.customer,
+        "ending": turn.ending,
+        "took": duration_text(turn.duration_ms),
+        "calls": turn.calls,
+        "cost": cost_text(turn.known_cost_pico_usd, partial=turn.cost_status != "known"),
+        "remark": turn.remark,
+    }

@@ -1,0 +1,60 @@
+"""The flags that choose a period and filters, shared by `report` and `runs`."""
+
+import sys
+from collections.abc import Iterable
+from functools import wraps
+from typing import Any
+
+import click
+
+from runmeter.cli.options import Command
+from runmeter.formats import terminal_text
+from runmeter.history.reports.selection import DIMENSIONS, Selection, filters
+
+
+def with_selection(default_period: str) -> Command:
+    """Add the flags, and pass `selection` in their place."""
+    flags = [
+        click.option(
+            "--period",
+            "--range",
+            help="7d, yesterday, last-month, 2026-06, 2026-06-01..2026-06-07 and so on.  "
+            f"[default: {default_period}]",
+        ),
+        click.option("--since", help="The start of the period, instead of --period."),
+        click.option("--until", help="Its end. A day or month named here is included."),
+        click.option("--tz", default="UTC", show_default=True, help="Whose days these are."),
+        *(
+            click.option(f"--{name}", multiple=True, help=f"Only this {name}.")
+            for name in DIMENSIONS
+        ),
+        click.option("--label", multiple=True, metavar="KEY=VALUE", help="Only with this label."),
+        click.option("--without", multiple=True, metavar="DIMENSION", help="Only with no such."),
+    ]
+
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def run(*arguments: Any, **options: Any) -> Any:
+            period, since, until = (options.pop(name) for name in ("period", "since", "until"))
+            if since or until:
+                if period:
+                    raise click.UsageError("Give --period, or --since and --until, but not both.")
+                period = f"{since or ''}..{until or ''}"
+            values = {name: options.pop(name) for name in DIMENSIONS}
+            where = filters(values, options.pop("label"), options.pop("without"))
+            selection = Selection.parse(period or default_period, tz=options.pop("tz"), where=where)
+            return command(*arguments, selection=selection, **options)
+
+        flagged: Command = run
+        for flag in reversed(flags):
+            flagged = flag(flagged)
+        return flagged
+
+    return decorate
+
+
+def print_notes(notes: Iterable[object]) -> None:
+    """To standard error, which keeps JSON and CSV clean."""
+    sys.stdout.flush()
+    for note in notes:
+        click.echo(f"Note: {terminal_text(note)}", err=True)

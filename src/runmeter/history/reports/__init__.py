@@ -1,0 +1,30 @@
+"""The one query layer behind `runmeter report`, `runmeter runs`, `History` and the dashboard.
+
+Each function takes the connection of `Database.reading()`, so that its answers fit together.
+"""
+
+from runmeter.history.reports.report import Report, ReportReader, read_report
+from runmeter.history.reports.selection import Selection, Where
+from runmeter.history.reports.sums import Group, Sums
+from runmeter.history.reports.tree import CallInfo, RunInfo, StepInfo, TurnTree, read_turn
+from runmeter.history.reports.turns import Order, Status, Turn, TurnPage, list_turns
+
+__all__ = [
+    "CallInfo",
+    "Group",
+    "Order",
+    "Report",
+    "ReportReader",
+    "RunInfo",
+    "Selection",
+    "Status",
+    "StepInfo",
+    "Sums",
+    "Turn",
+    "TurnPage",
+    "TurnTree",
+    "Where",
+    "list_turns",
+    "read_report",
+    "read_turn",
+]

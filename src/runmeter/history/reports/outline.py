@@ -1,0 +1,103 @@
+"""A turn as the lines of an outline, with each child at the point where it began."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from heapq import merge
+from typing import NamedTuple
+
+from runmeter.formats import Row, counted, exact_usd
+from runmeter.history.reports.tree import CallInfo, RunInfo, StepInfo, TurnTree
+
+_OF_STEPS = ("sequence", "type", "iteration", "at_ms")
+_OF_CALLS = tuple(name for name in CallInfo.__annotations__ if name != "cost_pico_usd")
+CSV_COLUMNS = (
+    "run_key",
+    "parent_key",
+    "depth",
+    "agent",
+    *_OF_STEPS,
+    *_OF_CALLS,
+    "cost_usd",
+    "remark",
+)
+
+
+class Line(NamedTuple):
+    """A run, if it has neither a step nor a problem."""
+
+    run: RunInfo
+    step: StepInfo | None = None
+    problem: str | None = None
+
+    @property
+    def depth(self) -> int:
+        return self.run.depth + bool(self.step or self.problem)
+
+
+def outline(tree: TurnTree) -> Iterator[Line]:
+    children: dict[str | None, list[RunInfo]] = defaultdict(list)
+    ancestors: list[RunInfo] = []
+    for run in tree.runs:
+        while ancestors and ancestors[-1].depth >= run.depth:
+            ancestors.pop()
+        children[ancestors[-1].key if ancestors else None].append(run)
+        ancestors.append(run)
+    # A stack, because a chain of children may be deeper than Python can recurse.
+    stack: list[Iterator[Line]] = [map(Line, children[None])]
+    while stack:
+        line = next(stack[-1], None)
+        if line is None:
+            stack.pop()
+            continue
+        yield line
+        if not (line.step or line.problem):
+            stack.append(_contents(line.run, children[line.run.key]))
+
+
+def csv_row(line: Line) -> Row:
+    """Only calls have a cost here, so that the column adds up to the turn's."""
+    run, step = line.run, line.step
+    row: dict[str, object] = dict.fromkeys(CSV_COLUMNS)
+    row |= {"run_key": run.key, "parent_key": run.parent_key, "depth": run.depth}
+    row |= {"agent": run.agent}
+    if line.problem:
+        return row | {"type": "problem", "remark": line.problem}
+    if step is None:
+        return row | {"type": "run", "at_ms": run.started_at_ms, "remark": run.ending}
+    if step.call:
+        row |= vars(step.call) | {"cost_usd": exact_usd(step.call.cost_pico_usd)}
+    return row | vars(step)
+
+
+def call_text(call: CallInfo) -> str:
+    """Its tokens, and why its cost is unknown if it is."""
+    parts = []
+    if call.input_tokens is not None:
+        cached = f" ({call.cache_read_tokens:,} cached)" if call.cache_read_tokens else ""
+        parts.append(f"{call.input_tokens:,} in{cached}")
+    if call.output_tokens is not None:
+        parts.append(f"{call.output_tokens:,} out")
+    if call.stop_reason not in (None, "stop", "tool_use"):
+        parts.append(f"stopped: {call.stop_reason}")
+    if call.cost_pico_usd is None:
+        parts.append(f"no price: {call.missing_rate}" if call.missing_rate else "no usage")
+    return ", ".join(parts)
+
+
+def _contents(run: RunInfo, children: list[RunInfo]) -> Iterator[Line]:
+    steps = (Line(run, step) for step in run.steps)
+    for line in merge(steps, map(Line, children), key=_position):
+        if line.step and (missing := line.step.missing_before):
+            first, last = line.step.sequence - missing, line.step.sequence - 1
+            which = f"{first} to {last}" if missing > 1 else str(first)
+            yield Line(run, problem=f"{counted(missing, 'step')} missing ({which})")
+        yield line
+    yield from (Line(run, problem=problem) for problem in run.problems)
+
+
+def _position(line: Line) -> tuple[float, bool]:
+    """In time. Of things in the same millisecond, a run's end comes last."""
+    if line.step:
+        return line.step.at_ms, line.step.type in ("finished", "failed")
+    at_ms = line.run.started_at_ms or line.run.last_event_at_ms
+    return at_ms or float("inf"), False

@@ -1,0 +1,130 @@
+"""Which calls or turns a question is about, and the dimensions that say so."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from runmeter.contract.identity import decode_identity, encode_identity
+from runmeter.periods import InvalidQuery, Period, Unit, parse_period, parse_zone
+
+# A dimension's value, or several of which any will do. None stands for "has none".
+Where = Mapping[str, str | Sequence[str | None] | None]
+
+LABEL = "label:"
+TIME_UNITS: dict[str, Unit] = {"hour": "hour", "day": "day", "month": "month"}
+# Each with its value among calls joined to runs and turns.
+DIMENSIONS = {
+    "customer": "turn.customer",
+    "service": "run.service",
+    "agent": "run.agent",
+    "provider": "call.provider",
+    "model": "coalesce(call.response_model, call.model)",
+    "user": "turn.user_id",
+    "session": "turn.session_id",
+    "job": "turn.job_id",
+}
+# The columns of the spend tables, which outlive retention.
+IN_SPEND = ("customer", "service", "agent", "provider", "model")
+OF_RUNS = ("service", "agent")
+# These are names and not identities, so they are stored as they came.
+OF_CALLS = ("provider", "model")
+
+
+class Arguments(list[Any]):
+    """The values of a statement. Users' text reaches SQL only through here."""
+
+    def add(self, value: object, sql_type: str) -> str:
+        self.append(value)
+        return f"${len(self)}::{sql_type}"
+
+
+@dataclass(frozen=True)
+class Selection:
+    period: Period
+    where: Mapping[str, tuple[str | None, ...]]
+
+    @classmethod
+    def parse(cls, period: str = "30d", *, tz: str = "UTC", where: Where | None = None) -> Self:
+        filters = {}
+        for dimension, wanted in (where or {}).items():
+            check_dimension(dimension)
+            values = (wanted,) if wanted is None or isinstance(wanted, str) else tuple(wanted)
+            if not all(value is None or isinstance(value, str) for value in values):
+                raise InvalidQuery(f"The values of {dimension} must be text.")
+            filters[dimension] = values
+        return cls(parse_period(period, zone=parse_zone(tz)), filters)
+
+    def narrowed(self, dimension: str, values: Iterable[str | None]) -> Self:
+        return replace(self, where={**self.where, dimension: tuple(values)})
+
+    def conditions(
+        self, dimensions: Iterable[str], arguments: Arguments, *, of_spend: bool = False
+    ) -> list[str]:
+        """The SQL of the filters on these dimensions."""
+        conditions = []
+        for dimension in dimensions:
+            if (values := self.where.get(dimension)) is None:
+                continue
+            column = dimension if of_spend else value_sql(dimension, arguments)
+            texts = [_stored(dimension, value) for value in values if value is not None]
+            condition = f"{column} = ANY({arguments.add(texts, 'text[]')})"
+            conditions.append(f"({condition} OR {column} IS NULL)" if None in values else condition)
+        return conditions
+
+    @property
+    def of_turns(self) -> list[str]:
+        """The filtered dimensions that hold for a whole turn."""
+        return [name for name in self.where if name not in (*OF_RUNS, *OF_CALLS)]
+
+
+def filters(
+    values: Mapping[str, Sequence[str]], labels: Iterable[str], without: Iterable[str]
+) -> Where:
+    """Filters as flags and URLs spell them: a label as KEY=VALUE, and absence by name."""
+    where: dict[str, list[str | None]] = {name: [*each] for name, each in values.items() if each}
+    for label in labels:
+        key, equals, value = label.partition("=")
+        if not equals:
+            raise InvalidQuery(f"The label {label!r} needs a value, as in team=support.")
+        where.setdefault(LABEL + key, []).append(value)
+    for dimension in without:
+        where.setdefault(dimension, []).append(None)
+    return where
+
+
+def parse_grouping(by: str | Iterable[str]) -> tuple[str, ...]:
+    """Dimensions and at most one unit of time, in a list or separated by commas."""
+    names: list[str] = []
+    for text in [by] if isinstance(by, str) else by:
+        # A label's key may hold anything, so it takes the rest of the text.
+        listed, prefix, key = text.partition(LABEL)
+        names += filter(None, (name.strip().lower() for name in listed.split(",")))
+        names += [prefix + key] if prefix else []
+    for name in names:
+        if name not in TIME_UNITS:
+            check_dimension(name, also=TIME_UNITS)
+    if len(TIME_UNITS.keys() & names) > 1:
+        raise InvalidQuery("Group by only one of hour, day and month.")
+    return tuple(dict.fromkeys(names))
+
+
+def check_dimension(name: str, *, also: Iterable[str] = ()) -> None:
+    if name not in DIMENSIONS and not name.startswith(LABEL):
+        known = ", ".join([*DIMENSIONS, f"{LABEL}KEY", *also])
+        raise InvalidQuery(f"{name!r} is not one of: {known}.")
+
+
+def value_sql(dimension: str, arguments: Arguments) -> str:
+    if dimension in DIMENSIONS:
+        return DIMENSIONS[dimension]
+    key = encode_identity(dimension.removeprefix(LABEL))
+    return f"(turn.labels ->> {arguments.add(key, 'text')})"
+
+
+def decoded(stored: str | None) -> str | None:
+    return None if stored is None else decode_identity(stored)
+
+
+def _stored(dimension: str, value: str) -> str:
+    # No name holds a NUL. Encoded, such a filter matches nothing instead of failing.
+    return value if dimension in OF_CALLS and "\0" not in value else encode_identity(value)

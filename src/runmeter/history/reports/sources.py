@@ -1,0 +1,130 @@
+"""Which table answers for which stretch of a period: the coarsest that is exact."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from itertools import pairwise
+from typing import Self
+
+from runmeter.history.reports.selection import TIME_UNITS, Arguments, Selection, value_sql
+from runmeter.periods import DAY, QUARTER_HOUR, Period, epoch_ms, round_down, round_up, time_of
+from runmeter.sinks.database import Connection
+from runmeter.sinks.migrations import check_schema_version
+from runmeter.sql import query
+
+Stretch = tuple[datetime, datetime]
+
+
+@dataclass(frozen=True)
+class Extent:
+    """What the database holds. `spend` is in whole UTC days, and None before the first call."""
+
+    spend: Period | None
+    detail_from: datetime
+
+    @classmethod
+    async def read(cls, connection: Connection) -> Self:
+        row = await connection.fetchrow(query("report_extent"))
+        check_schema_version(row["schema_version"] if row else None)
+        assert row
+        spend = Period(row["first_day"], row["last_day"] + DAY) if row["first_day"] else None
+        return cls(spend, time_of(max(row["detail_from_ms"], 0)))
+
+    def clip(self, period: Period) -> Period | None:
+        """The part of the period in which there can be calls."""
+        if self.spend is None:
+            return None
+        start, end = max(period.start, self.spend.start), min(period.end, self.spend.end)
+        return Period(start, end, period.zone) if start < end else None
+
+
+@dataclass
+class Sources:
+    days: list[Stretch] = field(default_factory=list)
+    quarters: list[Stretch] = field(default_factory=list)
+    calls: list[Stretch] = field(default_factory=list)
+
+    @classmethod
+    def covering(cls, period: Period, buckets: Sequence[Period]) -> Self:
+        """No UTC day or quarter hour is taken whole if it straddles two buckets."""
+        sources = cls()
+        cuts = [period.start, *(bucket.start for bucket in buckets[1:]), period.end]
+        for piece in pairwise(cuts):
+            edges = _take_whole(piece, DAY, sources.days)
+            for edge in edges:
+                for rest in _take_whole(edge, QUARTER_HOUR, sources.quarters):
+                    _extend(sources.calls, rest)
+        return sources
+
+
+@dataclass(frozen=True)
+class Statement:
+    """The pieces of a report's SQL. Its keys are named key0, key1, ..., in the order of `by`."""
+
+    selection: Selection
+    by: tuple[str, ...]
+    buckets: Sequence[Period]
+    arguments: Arguments = field(default_factory=Arguments)
+
+    def sums(self, sources: Sources) -> str:
+        tables = {"spend_days": sources.days, "spend_quarters": sources.quarters}
+        parts = [self._of_spend(table, when) for table, when in tables.items() if when]
+        if sources.calls:
+            parts.append(self.of_calls("report_part_of_calls", sources.calls))
+        keys = {name: f"key{index}" for index, name in enumerate(self.by)}
+        times = [key for name, key in keys.items() if name in TIME_UNITS]
+        return query("report_sums").format(
+            keys="".join(f"{key}, " for key in keys.values()),
+            parts=" UNION ALL ".join(parts),
+            order=", ".join([*times, "cost DESC NULLS LAST", "calls DESC", *keys.values()]),
+        )
+
+    def of_calls(self, name: str, stretches: list[Stretch]) -> str:
+        add = self.arguments.add
+        keys = self._keys(
+            f"width_bucket(call.at_ms, {add([epoch_ms(b.start) for b in self.buckets], 'int8[]')})"
+            if dimension in TIME_UNITS
+            else value_sql(dimension, self.arguments)
+            for dimension in self.by
+        )
+        when = _within("call.at_ms", [[add(epoch_ms(t), "int8") for t in s] for s in stretches])
+        conditions = self.selection.conditions(self.selection.where, self.arguments)
+        return query(name).format(keys=keys, conditions=" AND ".join([when, *conditions]))
+
+    def _of_spend(self, table: str, stretches: list[Stretch]) -> str:
+        add = self.arguments.add
+        keys = self._keys(
+            f"width_bucket(starts_at, {add([b.start for b in self.buckets], 'timestamptz[]')})"
+            if dimension in TIME_UNITS
+            else dimension
+            for dimension in self.by
+        )
+        when = _within("starts_at", [[add(t, "timestamptz") for t in s] for s in stretches])
+        conditions = self.selection.conditions(self.selection.where, self.arguments, of_spend=True)
+        return query("report_part_of_spend").format(
+            keys=keys, table=table, conditions=" AND ".join([when, *conditions])
+        )
+
+    @staticmethod
+    def _keys(values: Iterable[str]) -> str:
+        return "".join(f"{value} AS key{index}, " for index, value in enumerate(values))
+
+
+def _within(column: str, bounds: list[list[str]]) -> str:
+    return f"({' OR '.join(f'{column} >= {start} AND {column} < {end}' for start, end in bounds)})"
+
+
+def _take_whole(stretch: Stretch, step: timedelta, taken: list[Stretch]) -> list[Stretch]:
+    """Add the whole steps within the stretch to `taken`, and return what is left of it."""
+    start, end = stretch
+    first, last = round_up(start, step), round_down(end, step)
+    if first >= last:
+        return [stretch]
+    _extend(taken, (first, last))
+    return [edge for edge in ((start, first), (last, end)) if edge[0] < edge[1]]
+
+
+def _extend(stretches: list[Stretch], stretch: Stretch) -> None:
+    if stretches and stretches[-1][1] == stretch[0]:
+        stretch = (stretches.pop()[0], stretch[1])
+    stretches.append(stretch)

@@ -1,0 +1,88 @@
+"""What a report says of a group of calls."""
+
+from dataclasses import dataclass, fields, replace
+from datetime import date, datetime
+from typing import Any, Self
+
+from runmeter.formats import exact_usd
+from runmeter.periods import Period
+from runmeter.stream_processors.totals import micro_usd
+
+COLUMNS = (
+    "known_cost_usd",
+    "known_cost_micro_usd",
+    "calls",
+    "calls_without_usage",
+    "calls_without_price",
+    "failed_calls",
+    "input_tokens",
+    "output_tokens",
+    "cache_read_tokens",
+    "cache_write_tokens",
+    "reasoning_tokens",
+    "duration_ms",
+)
+# When the calls are priced anew: what they did cost.
+RECORDED = "recorded_cost_usd"
+
+
+@dataclass(frozen=True)
+class Sums:
+    """Exact sums. Tokens and cost are None if no call had them."""
+
+    calls: int = 0
+    calls_without_usage: int = 0
+    calls_without_price: int = 0
+    failed_calls: int = 0
+    duration_ms: int = 0
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    reasoning_tokens: int | None = None
+    known_cost_pico_usd: int | None = None
+    recorded_cost_pico_usd: int | None = None
+
+    @property
+    def unknown_calls(self) -> int:
+        return self.calls_without_usage + self.calls_without_price
+
+    @property
+    def known_cost_micro_usd(self) -> int | None:
+        return None if self.known_cost_pico_usd is None else micro_usd(self.known_cost_pico_usd)
+
+    def __add__(self, other: Self) -> Self:
+        pairs = ((getattr(self, name), getattr(other, name)) for name in _FIELDS)
+        sums: Any = (b if a is None else a + (b or 0) for a, b in pairs)
+        return type(self)(*sums)
+
+    def repriced(self, cost_pico_usd: int | None, calls_without_price: int) -> Self:
+        return replace(
+            self,
+            known_cost_pico_usd=cost_pico_usd,
+            calls_without_price=calls_without_price,
+            recorded_cost_pico_usd=self.known_cost_pico_usd,
+        )
+
+    def as_row(self) -> dict[str, Any]:
+        return vars(self) | {
+            "known_cost_usd": exact_usd(self.known_cost_pico_usd),
+            "known_cost_micro_usd": self.known_cost_micro_usd,
+            RECORDED: exact_usd(self.recorded_cost_pico_usd),
+        }
+
+
+_FIELDS = [field.name for field in fields(Sums)]
+
+
+@dataclass(frozen=True)
+class Group:
+    """`key` has a value for each dimension: an hour's start, a date, a month as 2026-06, a name."""
+
+    key: dict[str, datetime | date | str | None]
+    sums: Sums
+    # The hour, day or month, if the report is by one.
+    period: Period | None = None
+
+    def as_row(self) -> dict[str, Any]:
+        return self.key | self.sums.as_row()
