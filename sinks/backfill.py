@@ -12,6 +12,7 @@ from runmeter.sinks.price_registry import PriceRegistry
 from runmeter.sinks.tables import RUNS, TURNS, call_from_row
 from runmeter.sinks.writer import write_spend
 from runmeter.sql import query
+from runmeter.stream_processors.fold import schedule_of
 from runmeter.stream_processors.spend import Spend, SpendBySlice, slice_of
 from runmeter.stream_processors.state import TurnState
 
@@ -97,17 +98,8 @@ def _price(
     call: Call, turn: TurnState, prices: PriceHistory, fallback: PriceSchedule
 ) -> tuple[int, Price]:
     """The turn's own version goes first: it may have been published after the call arrived."""
-    if own := _schedule_of(turn, prices):
+    if own := schedule_of(turn, prices):
         price = own.price(call)
         if price[0] is not None:
             return own.version, price
     return fallback.version, fallback.price(call)
-
-
-def _schedule_of(turn: TurnState, prices: PriceHistory) -> PriceSchedule | None:
-    if turn.price_version is None:
-        schedule = prices.in_force(turn.started_at_ms)
-        turn.price_version = schedule.version if schedule else None
-        return schedule
-    schedule = prices.get(turn.price_version)
-    return schedule if schedule and turn.pinned_hash in (None, schedule.content_hash) else None

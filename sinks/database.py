@@ -5,7 +5,7 @@ Everything runs inside a transaction and keeps no session state, so PgBouncer ma
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 from runmeter.errors import InvalidSettings, RunmeterError, Unavailable, needs_extra
@@ -20,6 +20,7 @@ else:
     Connection, Pool = asyncpg.Connection, asyncpg.Pool
 
 CONNECT_TIMEOUT_S = 5
+_ROLLBACK_TIMEOUT_S = 1
 
 _NOT_INITIALISED = (asyncpg.UndefinedTableError, asyncpg.InvalidSchemaNameError)
 _CONTENDED = (asyncpg.UniqueViolationError, asyncpg.TransactionRollbackError)
@@ -117,9 +118,7 @@ class Database:
                 yield connection
                 await connection.execute("COMMIT", timeout=self._timeout_s)
             except BaseException:
-                # Hanging up rolls back too, and cannot hang on a dead network as ROLLBACK can.
-                if not _is_released(connection):
-                    connection.terminate()
+                await _roll_back(connection)
                 raise
 
     async def _open(self) -> Pool:
@@ -155,11 +154,14 @@ async def _no_reset(_: object) -> None:
     """Our transactions leave no session state to clear."""
 
 
-def _is_released(connection: Connection) -> bool:
+async def _roll_back(connection: Connection) -> None:
     try:
-        return connection.is_closed()
-    except asyncpg.InterfaceError:
-        return True
+        async with asyncio.timeout(_ROLLBACK_TIMEOUT_S):
+            await connection.execute("ROLLBACK")
+    except Exception:
+        # Hanging up rolls back too. A connection that is already lost refuses even that.
+        with suppress(asyncpg.InterfaceError):
+            connection.terminate()
 
 
 @contextmanager

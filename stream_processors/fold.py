@@ -47,6 +47,16 @@ def root_key_of(segment: Segment) -> str:
     return segment["parent"]["root_key"] if "parent" in segment else segment["run_key"]
 
 
+def schedule_of(turn: TurnState, prices: PriceHistory) -> PriceSchedule | None:
+    """The turn's prices. Without a pin it takes the version in force at its start, and keeps it."""
+    if turn.price_version is None:
+        schedule = prices.in_force(turn.started_at_ms)
+        turn.price_version = schedule.version if schedule else None
+        return schedule
+    schedule = prices.get(turn.price_version)
+    return schedule if schedule and turn.pinned_hash in (None, schedule.content_hash) else None
+
+
 def fold(batch: Batch, stored: Stored, prices: PriceHistory, now_ms: int) -> Changes:
     """Fold in the batch's new events. The states in `stored` are updated in place."""
     folding = _Fold(stored, prices, now_ms)
@@ -137,8 +147,6 @@ class _Fold:
         if "pin" in segment:
             turn.price_version = segment["pin"]["version"]
             turn.pinned_hash = segment["pin"]["content_hash"]
-        elif schedule := self._prices.in_force(started_at_ms):
-            turn.price_version = schedule.version
         # The root has a row from now on, so that the turn is incomplete until it has arrived.
         self._events(root_key, turn)
         return turn
@@ -173,7 +181,7 @@ class _Fold:
             self._changes.runs[parent.run_key] = parent
 
     def _add_calls(self, calls: list[Call], run: RunState, turn: TurnState) -> None:
-        schedule = self._schedule(turn)
+        schedule = schedule_of(turn, self._prices)
         rows, spend = self._changes.calls, self._changes.spend
         for call in calls:
             cost, price_key, missing_rate = price_call(call, schedule)
@@ -184,17 +192,6 @@ class _Fold:
                 run.expected_calls = call["number"]
             priced = (run.run_key, cost, turn.price_version, price_key, missing_rate)
             rows.append(priced + tuple(map(call.get, CALL_FIELDS)))
-
-    def _schedule(self, turn: TurnState) -> PriceSchedule | None:
-        if turn.price_version is None:
-            # The turn began before any prices were published, and the first cover the past.
-            schedule = self._prices.in_force(turn.started_at_ms)
-            turn.price_version = schedule.version if schedule else None
-            return schedule
-        schedule = self._prices.get(turn.price_version)
-        if schedule and turn.pinned_hash in (None, schedule.content_hash):
-            return schedule
-        return None
 
     def _describe_turn(self, turn: TurnState, run: RunState, start: Start | None) -> None:
         is_root = run.run_key == turn.id

@@ -174,7 +174,8 @@ CREATE TABLE runmeter.calls (
     not_billed boolean,
     PRIMARY KEY (run_key, sequence)
 );
-CREATE INDEX calls_without_a_price ON runmeter.calls (run_key) WHERE missing_rate IS NOT NULL;
+CREATE INDEX calls_without_a_price ON runmeter.calls (run_key, sequence)
+    WHERE missing_rate IS NOT NULL;
 
 -- One row for all the steps of a run that a batch brought: a row for each would be most of the cost.
 CREATE TABLE runmeter.steps (
