@@ -4,9 +4,15 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null \
 	&& echo $$python && break; done)
 DEMO_DIR ?= .demo
+# The dashboard's browser tests run where Chromium is installed.
+SELECT ?= $(if $(shell command -v chromium),,-m 'not browser')
 
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+LOCKED := --constraint constraints.txt
+# Shows pip's output only if it fails.
+install = @echo "Installing $(1) into .venv"; \
+	$(BIN)/python -m pip install $(1) $(2) >.venv/install.log 2>&1 \
+	|| { cat .venv/install.log >&2; exit 1; }
 
 .PHONY: demo dashboard test lint lock
 
@@ -19,7 +25,7 @@ dashboard: .venv/product
 	$(BIN)/runmeter dev --dir "$(DEMO_DIR)" -- $(BIN)/runmeter serve
 
 test: .venv/tools
-	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest $(ARGS)
+	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest $(SELECT) $(ARGS)
 
 lint: .venv/tools
 	$(BIN)/ruff check .
@@ -29,20 +35,20 @@ lint: .venv/tools
 
 # Keeps the versions that still fit; `make lock ARGS=--upgrade` takes the newest.
 lock: .venv/created
-	$(BIN)/python -m pip install --quiet uv
+	$(call install,uv)
 	$(BIN)/uv pip compile pyproject.toml --all-extras --group dev --universal --python-version 3.11 \
 		--no-annotate --custom-compile-command 'make lock' --quiet --output-file constraints.txt $(ARGS)
 
 .venv/created:
 	@test -n "$(PYTHON)" || { echo "runmeter needs Python 3.11 or later." >&2; exit 1; }
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet 'pip>=25.1'
+	$(call install,'pip>=25.1')
 	@touch $@
 
 .venv/product: .venv/created pyproject.toml constraints.txt
-	$(INSTALL) --editable '.[all]'
+	$(call install,--editable '.[all]',$(LOCKED))
 	@touch $@
 
 .venv/tools: .venv/product
-	$(INSTALL) --group dev
+	$(call install,--group dev,$(LOCKED))
 	@touch $@

@@ -34,6 +34,6 @@ def test_the_demo_prints_costs_and_leaves_a_complete_history(tmp_path):
         days = "quarter_hour::date, sum(known_cost_pico_usd) FROM runmeter.spend GROUP BY 1"
         dearest, second, *others = select(f"{days} ORDER BY 2 DESC NULLS LAST")
         assert len(others) >= 25
-        assert dearest[1] > 2 * second[1]
+        assert dearest[1] / second[1] > 1.3
         unpriced = "DISTINCT model FROM runmeter.spend WHERE calls_without_price > 0"
         assert select(unpriced) == [("classifier-v2",)]

@@ -59,7 +59,7 @@ def test_a_commands_runs_are_stored_and_kept_with_the_owners_retention(tmp_path)
     with Postgres(folder / "postgres") as postgres:
         stored = fetch(postgres.url, "SELECT run_key, cost_micro_usd FROM runmeter.run_summaries")
         assert stored == [{"run_key": first.stdout.strip(), "cost_micro_usd": 2800}]
-        init = [*DEV[:-1], "init", "--retention=400d", "--retention-from=start"]
+        init = [*DEV[:-1], "init", "--retention=400d", "--retention-from=start", "--yes"]
         subprocess.run([*init, "--database-url", postgres.url], check=True)
 
     with dev("--dir", folder, "--no-worker") as second:
@@ -99,3 +99,15 @@ def test_a_mistake_is_reported_before_anything_starts(tmp_path, arguments, messa
     assert message in done.stderr
     assert "Traceback" not in done.stderr
     assert not (tmp_path / "d").exists()
+
+
+def test_ctrl_c_is_the_commands_to_handle_and_sigterm_stops_it(tmp_path):
+    script = "trap 'echo interrupted' INT; echo started; while :; do sleep 1; done"
+    with dev("--dir", tmp_path, "--no-worker", "--", "sh", "-c", script) as process:
+        assert process.stdout.readline() == "started\n", process.stderr.read()
+        family = descendants(process.pid)
+        process.send_signal(signal.SIGINT)
+        assert process.stdout.readline() == "interrupted\n"
+        process.terminate()
+        assert process.wait() == 128 + signal.SIGTERM
+        assert_all_end(family)

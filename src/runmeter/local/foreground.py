@@ -4,8 +4,8 @@ import logging
 import os
 import signal
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from runmeter.local.process import Process
@@ -27,16 +27,18 @@ def take_over_process() -> None:
     log = logging.getLogger("runmeter.local")
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
+    # A new Kafka draws errors from aiokafka that it retries by itself.
+    logging.getLogger("aiokafka").addHandler(logging.NullHandler())
     signal.signal(signal.SIGINT, stop)
     signal.signal(signal.SIGTERM, stop)
     if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
         signal.signal(signal.SIGHUP, stop)
 
 
-def watch(stack: Stack, command: Process | None = None) -> None:
-    """Return when the command ends or we are told to stop. Raise if a service dies."""
+def watch(stack: Stack, goes_on: Callable[[], bool] = lambda: True) -> None:
+    """Wait for as long as `goes_on`, or until we are told to stop. Raise if a service dies."""
     with suppress(Stopped):
-        while command is None or command.running:
+        while goes_on():
             stack.check()
             time.sleep(_POLL_S)
 
@@ -44,19 +46,22 @@ def watch(stack: Stack, command: Process | None = None) -> None:
 def run_command(stack: Stack, arguments: Sequence[str]) -> int:
     """Run a command on the stack, and return its status as a shell would."""
     shares_terminal = _owns_terminal()
-    command = Process(arguments[0], arguments, detached=not shares_terminal, env=stack.environment)
+    interrupts: list[int] = []
 
-    def interrupt(*_: object) -> None:
-        # The command decides what Ctrl-C means: a REPL goes on. A terminal has told it already.
-        if not shares_terminal:
-            command.send(signal.SIGINT)
+    def goes_on() -> bool:
+        # The command decides what Ctrl-C means: a REPL stays. A terminal has told it already.
+        while interrupts and not shares_terminal:
+            command.send(interrupts.pop())
+        return command.running
 
-    previous = signal.signal(signal.SIGINT, interrupt)
-    try:
-        watch(stack, command)
-    finally:
-        signal.signal(signal.SIGINT, previous)
-        command.stop()
+    with ExitStack() as cleanup:
+        previous = signal.signal(signal.SIGINT, lambda number, _: interrupts.append(number))
+        cleanup.callback(signal.signal, signal.SIGINT, previous)
+        command = Process(
+            arguments[0], arguments, detached=not shares_terminal, env=stack.environment
+        )
+        cleanup.callback(command.stop)
+        watch(stack, goes_on)
     status = command.popen.returncode
     return status if status >= 0 else 128 - status
 

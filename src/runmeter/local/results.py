@@ -3,7 +3,7 @@
 from decimal import Decimal
 
 from runmeter.errors import Unavailable
-from runmeter.formats import Row
+from runmeter.formats import Row, dollars
 from runmeter.settings import Settings
 from runmeter.sinks.database import Database
 
@@ -11,7 +11,7 @@ _TURNS = (
     "SELECT * FROM runmeter.agent_usage_turns WHERE id = ANY($1) ORDER BY array_position($1, id)"
 )
 _CUSTOMERS = """
-    SELECT customer, sum(calls) AS calls, runmeter.micro_usd(sum(known_cost_pico_usd)) AS cost,
+    SELECT customer, sum(calls) AS calls, sum(known_cost_pico_usd) AS cost,
         sum(calls_without_usage) AS without_usage, sum(calls_without_price) AS without_price
     FROM runmeter.spend GROUP BY customer ORDER BY cost DESC NULLS LAST
 """
@@ -31,11 +31,11 @@ async def read_results(settings: Settings, samples: dict[str, str]) -> tuple[lis
 
 
 def _turn_row(turn: Row, about: str) -> Row:
-    cost = _dollars(turn["cost_micro_usd"])
+    cost = _dollars(turn["known_cost_pico_usd"])
     if turn["cost_status"] != "known":
         cost = turn["cost_status"].replace("_", " ")
-        if turn["known_cost_micro_usd"]:
-            cost += f", at least {_dollars(turn['known_cost_micro_usd'])}"
+        if turn["known_cost_pico_usd"]:
+            cost += f", at least {_dollars(turn['known_cost_pico_usd'])}"
     return {
         "agent": turn["agent"],
         "shows": about,
@@ -56,5 +56,5 @@ def _customer_row(customer: Row) -> Row:
     }
 
 
-def _dollars(micro_usd: Decimal | None) -> str:
-    return "unknown" if micro_usd is None else f"${micro_usd.scaleb(-6):,.6f}"
+def _dollars(pico_usd: Decimal | None) -> str:
+    return dollars(None if pico_usd is None else int(pico_usd))

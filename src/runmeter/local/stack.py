@@ -20,10 +20,10 @@ from runmeter.local.postgres import Postgres
 from runmeter.local.process import Process
 from runmeter.settings import Settings
 from runmeter.sinks.database import Database
-from runmeter.sinks.retention import Retention
+from runmeter.sinks.retention import stored_retention
 from runmeter.stream_processors.lag import group_lag
 
-_RETENTION = Retention.parse("30d")
+_RETENTION = "30d"
 _STALL_TIMEOUT_S = 120
 # -P keeps a module in the user's working folder from passing for one of ours.
 _RUNMETER = (sys.executable, "-P", "-m", "runmeter")
@@ -114,25 +114,18 @@ def _variables(kafka: Kafka, postgres: Postgres) -> dict[str, str]:
 
 
 def _initialise(stack: Stack, folder: Path, prices: Path | None) -> None:
-    retention = asyncio.run(_stored_retention(stack.settings)) or _RETENTION
-    options = [f"--retention={_duration(retention)}", f"--retention-from={retention.counted_from}"]
+    options = [] if asyncio.run(_has_retention(stack.settings)) else [f"--retention={_RETENTION}"]
     init = _runmeter(stack, folder, "init", *options, *([f"--prices={prices}"] if prices else []))
     init.wait()
+    for line in init.log().splitlines():
+        # It says when the prices take effect, which for a later version is not at once.
+        if prices and "price" in line.lower() and not line.startswith("Applied"):
+            log.info(line)
 
 
-async def _stored_retention(settings: Settings) -> Retention | None:
+async def _has_retention(settings: Settings) -> bool:
     async with Database(settings.database_dsn) as database, database.reading() as connection:
-        if not await connection.fetchval("SELECT to_regclass('runmeter.retention') IS NOT NULL"):
-            return None
-        row = await connection.fetchrow("SELECT duration_ms, counted_from FROM runmeter.retention")
-    return Retention(*row) if row else None
-
-
-def _duration(retention: Retention) -> str:
-    """The text that `Retention.parse` made this from."""
-    units = {unit: Retention.parse(f"1{unit}").duration_ms for unit in "wdhms"}
-    unit = next(unit for unit, ms in units.items() if retention.duration_ms % ms == 0)
-    return f"{retention.duration_ms // units[unit]}{unit}"
+        return await stored_retention(connection) is not None
 
 
 def _runmeter(stack: Stack, folder: Path, command: str, *options: str) -> Process:
