@@ -1,0 +1,1 @@
+"""The worker outside its best case."""

@@ -1,0 +1,1 @@
+"""What a team would write without runmeter."""

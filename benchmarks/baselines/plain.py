@@ -1,0 +1,45 @@
+"""What both baselines share: our records' events one by one, and the plain tables."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import from_json
+
+from benchmarks.baselines.consumer import Event
+from benchmarks.database import Database
+from benchmarks.shapes import Record
+from benchmarks.workload import EVENTS_PER_RUN, Totals, require
+
+SUMS = "sum(input_tokens), sum(output_tokens), sum(cost_pico_usd)"
+
+
+def events_in(records: Iterable[Record]) -> Iterator[Event]:
+    """The same events, with the same keys and in the same order."""
+    for _, value in records:
+        for segment in from_json(value)["segments"]:
+            run = {name: segment[name] for name in ("run_key", "agent", "customer")}
+            for fields in sorted(_events_of(segment), key=lambda fields: fields["sequence"]):
+                yield Event(**run, **fields)
+
+
+def _events_of(segment: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    if "start" in segment:
+        yield {"type": "started", "sequence": 0, **segment["start"]}
+    for step in segment.get("steps", ()):
+        yield dict(zip(("sequence", "type", "iteration", "at_ms"), step, strict=True))
+    for call in segment.get("calls", ()):
+        yield {"type": "model_finished", **call}
+    if "end" in segment:
+        yield {"type": "finished", **segment["end"]}
+
+
+def apply(database: Database, file_name: str) -> None:
+    database.execute(Path(__file__).with_name(file_name).read_text())
+
+
+def check(database: Database, totals: Totals) -> None:
+    runs = f"SELECT count(finished_at_ms), sum(calls), {SUMS} FROM runs"
+    require("runs", database.row(runs), totals)
+    require("calls", database.row(f"SELECT count(*), {SUMS} FROM calls"), totals[1:])
+    require("steps", database.row("SELECT count(*) FROM steps"), (totals.runs * EVENTS_PER_RUN,))

@@ -1,0 +1,1 @@
+"""MLflow and Arize Phoenix, taking the standard runs over OTLP into PostgreSQL."""

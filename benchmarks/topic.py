@@ -1,0 +1,53 @@
+"""A new Kafka topic for one measurement."""
+
+import asyncio
+import secrets
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from aiokafka import AIOKafkaProducer
+from aiokafka.admin import AIOKafkaAdminClient
+
+from benchmarks.shapes import Record
+from runmeter.local.kafka import Kafka
+from runmeter.settings import Settings
+from runmeter.topics import create_topic
+
+PARTITIONS = 6
+
+
+class Topic(NamedTuple):
+    kafka: Kafka
+    name: str
+
+    def fill(self, records: Iterable[Record]) -> None:
+        asyncio.run(self._fill(records))
+
+    async def _fill(self, records: Iterable[Record]) -> None:
+        async with AIOKafkaProducer(
+            bootstrap_servers=self.kafka.servers, enable_idempotence=True, max_batch_size=2**17
+        ) as producer:
+            sent: deque[asyncio.Future[object]] = deque()
+            for key, value in records:
+                sent.append(await producer.send(self.name, value, key=key))
+                while sent and sent[0].done():
+                    sent.popleft().result()
+            await asyncio.gather(*sent)
+
+    async def delete(self) -> None:
+        admin = AIOKafkaAdminClient(bootstrap_servers=self.kafka.servers)
+        try:
+            await admin.start()
+            await admin.delete_topics([self.name])
+        finally:
+            await admin.close()
+
+
+@contextmanager
+def new_topic(kafka: Kafka) -> Iterator[Topic]:
+    topic = Topic(kafka, f"benchmark-{secrets.token_hex(4)}")
+    asyncio.run(create_topic(Settings.load(url=kafka.url, topic=topic.name), partitions=PARTITIONS))
+    yield topic
+    asyncio.run(topic.delete())

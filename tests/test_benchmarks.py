@@ -1,0 +1,100 @@
+"""The benchmarks' machinery at a tiny size. No test here looks at a speed."""
+
+import json
+from collections import Counter
+from itertools import islice
+
+import pytest
+
+from benchmarks.agent import probe
+from benchmarks.baselines import bare_copy
+from benchmarks.baselines.handwritten import Handwritten
+from benchmarks.baselines.plain import events_in
+from benchmarks.lab import Lab
+from benchmarks.pipeline import WARM_UP, Pipeline
+from benchmarks.report import Comparison, Target, comparisons
+from benchmarks.shapes import BURST, INTERLEAVED, SMALL, records
+from benchmarks.workload import WrongTotals, plans, totals_of
+
+
+@pytest.fixture
+def lab(kafka, postgres, tmp_path):
+    return Lab(kafka, postgres, tmp_path, repeats=1)
+
+
+def test_the_workload_is_seeded_and_varied():
+    runs = list(plans(200))
+    assert runs == list(plans(200)) != list(plans(200, seed=2))
+    assert len({run.customer for run in runs}) > 50
+    assert len({call.model for run in runs for call in run.calls}) == 6
+
+
+@pytest.mark.parametrize("shape", [BURST, INTERLEAVED, SMALL], ids=lambda shape: shape.name)
+def test_a_record_has_the_stated_events_of_each_run(shape):
+    sequences = {}
+    for record in records(plans(300), shape):
+        events = list(events_in([record]))
+        counts = Counter(event.run_key for event in events)
+        assert set(counts.values()) == {shape.events_of_run_in_record}
+        assert len(counts) <= shape.runs_in_record
+        for event in events:
+            sequences.setdefault(event.run_key, []).append(event.sequence)
+    assert list(sequences.values()) == [list(range(20))] * 300
+
+
+def test_interleaved_has_5000_runs_open_in_50_producers():
+    latest = dict(islice(records(plans(5000), INTERLEAVED), 500))
+    segments = [segment for value in latest.values() for segment in json.loads(value)["segments"]]
+    assert len(latest) == 50
+    assert len({segment["run_key"] for segment in segments}) == 5000
+
+
+@pytest.mark.parametrize(
+    ("contestant", "calls"), [(Pipeline, "runmeter.calls"), (Handwritten, "calls")]
+)
+def test_totals_are_checked_and_one_wrong_pico_dollar_is_found(lab, contestant, calls):
+    runs = list(plans(30))
+    backlog = list(contestant.encode(runs, INTERLEAVED))
+    with contestant.new(lab) as pipeline:
+        with pipeline.warmed_up() as consumer:
+            # Delivered twice, since a baseline that is not idempotent would have an easier job.
+            assert pipeline.runs_per_s(consumer, backlog[:5] + backlog, len(runs)) > 0
+        pipeline.check(totals_of(WARM_UP, runs))
+
+        with pytest.raises(WrongTotals):
+            pipeline.check(totals_of(WARM_UP, runs[1:]))
+        pipeline.database.execute(
+            f"UPDATE {calls} SET cost_pico_usd = cost_pico_usd + 1"
+            f" WHERE ctid = (SELECT min(ctid) FROM {calls})"
+        )
+        with pytest.raises(WrongTotals, match="calls"):
+            pipeline.check(totals_of(WARM_UP, runs))
+
+
+def test_bare_copy_stores_the_same_totals(lab):
+    assert bare_copy.runs_per_s(lab, 30) > 0
+
+
+def test_a_span_that_the_sdk_drops_spoils_the_measurement(monkeypatch):
+    runs = list(plans(probe.WARM_UP_RUNS + 10))
+    on_thread_us, in_all_us = probe.with_opentelemetry(runs)
+    assert 0 < on_thread_us < in_all_us
+
+    export = probe.Encoder.export
+    monkeypatch.setattr(probe.Encoder, "export", lambda self, spans: export(self, spans[1:]))
+    with pytest.raises(WrongTotals):
+        probe.with_opentelemetry(runs)
+
+
+@pytest.mark.parametrize(
+    ("ours", "target", "ending"),
+    [
+        (199, Target(2, 3), "| 1.99x | ≥ 2x | ≥ 3x | **missed** |"),
+        (200, Target(2, 3), "| 2x | ≥ 2x | ≥ 3x | must |"),
+        (300, Target(2, 3), "| 3x | ≥ 2x | ≥ 3x | goal |"),
+        (51, Target(0.5, 0.25, lower_is_better=True), "| 0.51x | ≤ 0.5x | ≤ 0.25x | **missed** |"),
+        (20, Target(0.5, 0.25, lower_is_better=True), "| 0.2x | ≤ 0.5x | ≤ 0.25x | goal |"),
+    ],
+)
+def test_the_table_says_what_was_reached(ours, target, ending):
+    assert comparisons(Comparison("Runs/s", ours, "other", 100, target)).endswith(ending)
