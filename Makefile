@@ -14,7 +14,7 @@ install = @echo "Installing $(1) into .venv"; \
 	$(BIN)/python -m pip install $(1) $(2) >.venv/install.log 2>&1 \
 	|| { cat .venv/install.log >&2; exit 1; }
 
-.PHONY: demo dashboard test lint lock
+.PHONY: demo dashboard test lint bench chaos lock
 
 demo: .venv/product
 	$(BIN)/runmeter demo --dir "$(DEMO_DIR)"
@@ -32,6 +32,12 @@ lint: .venv/tools
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+bench: .venv/tools
+	$(BIN)/python -m benchmarks $(ARGS)
+
+chaos: .venv/tools
+	$(BIN)/python -m tests.chaos $(ARGS)
 
 # Keeps the versions that still fit; `make lock ARGS=--upgrade` takes the newest.
 lock: .venv/created
