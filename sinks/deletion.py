@@ -25,8 +25,7 @@ async def deleting(database: Database) -> AsyncIterator[Connection]:
         await connection.execute("SELECT FROM runmeter.retention FOR UPDATE")
         # Whatever the statistics say, the work must not grow with what is kept.
         await connection.execute(
-            "SET LOCAL enable_seqscan = off; SET LOCAL enable_hashjoin = off; "
-            "SET LOCAL enable_mergejoin = off"
+            "SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off"
         )
         yield connection
 

@@ -8,18 +8,16 @@ CREATE TABLE runmeter.series_deletions (
     kind text NOT NULL,
     series_id text NOT NULL,
     started_at_ms bigint NOT NULL,
-    PRIMARY KEY (kind, series_id)
+    PRIMARY KEY (series_id, kind)
 );
 
 CREATE VIEW runmeter.series_members AS
-SELECT kind, series_id, turn_id, started_at_ms
-FROM (
-    SELECT 'session'::text, session_id, id, started_at_ms FROM runmeter.turns
-    UNION ALL
-    SELECT 'job', job_id, id, started_at_ms FROM runmeter.turns
-) AS member (kind, series_id, turn_id, started_at_ms)
-WHERE series_id IS NOT NULL;
-COMMENT ON VIEW runmeter.series_members IS 'Private: the turns of each series, expired ones too.';
+SELECT 'session'::text AS kind, session_id AS series_id, id AS turn_id, started_at_ms
+FROM runmeter.turns
+UNION ALL
+SELECT 'job', job_id, id, started_at_ms FROM runmeter.turns;
+COMMENT ON VIEW runmeter.series_members IS
+    'Private: the session and the job of each turn, expired or not; NULL for none.';
 
 CREATE VIEW runmeter.series AS
 SELECT
@@ -77,6 +75,7 @@ FROM (
         bool_or(cost_status = 'unknown_usage') AS usage_unknown
     FROM runmeter.series_members
     LEFT JOIN runmeter.agent_usage_turns ON id = turn_id
+    WHERE series_id IS NOT NULL
     GROUP BY kind, series_id
     HAVING count(id) > 0
 ) AS total

@@ -4,11 +4,11 @@ WITH turn AS (
 ), run AS (
     DELETE FROM runmeter.runs WHERE root_id = ANY($1) RETURNING run_key
 ), call AS (
-    DELETE FROM runmeter.calls WHERE run_key IN (TABLE run)
+    DELETE FROM runmeter.calls WHERE run_key = ANY(ARRAY(TABLE run))
 ), step AS (
-    DELETE FROM runmeter.steps WHERE run_key IN (TABLE run)
+    DELETE FROM runmeter.steps WHERE run_key = ANY(ARRAY(TABLE run))
 ), reject AS (
-    DELETE FROM runmeter.rejected_input WHERE run_key IN (TABLE run)
+    DELETE FROM runmeter.rejected_input WHERE run_key = ANY(ARRAY(TABLE run))
 ), mark AS (
     UPDATE runmeter.retention
     SET pruned_turns_ms = greatest(

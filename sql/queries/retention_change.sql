@@ -1,5 +1,7 @@
 -- The turns that a retention of $1 ms from $2 would hide, and those that it would show again.
-SELECT count(*) FILTER (WHERE was_kept AND NOT is_kept), count(*) FILTER (WHERE is_kept AND NOT was_kept)
+SELECT
+    count(*) FILTER (WHERE was_kept AND NOT is_kept),
+    count(*) FILTER (WHERE is_kept AND NOT was_kept)
 FROM runmeter.turns, runmeter.retention_cutoff, LATERAL (
     SELECT
         runmeter.retained_from_ms(turns, counted_from) > cutoff_ms AS was_kept,

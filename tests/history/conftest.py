@@ -1,0 +1,3 @@
+from tests.retention.conftest import history, store
+
+__all__ = ["history", "store"]

@@ -1,0 +1,56 @@
+"""Deleting while writers add to, and replay, the very same turns."""
+
+import asyncio
+import random
+
+from runmeter import AsyncHistory
+from runmeter.sinks import deletion, pruning
+from runmeter.sinks.database import Database
+from runmeter.stream_processors.decode import Message, decode
+from runmeter.stream_processors.ingest import Ingest
+from tests import wire
+from tests.ingest.checks import everything_stored
+from tests.retention.stored import aged, ids_in, spend
+
+TURNS_OF_EACH_KIND = 20
+
+
+async def test_deleted_turns_go_whole_and_count_once(database_url, store, rows, monkeypatch):
+    monkeypatch.setattr(pruning, "TURNS_PER_TRANSACTION", 2)
+    monkeypatch.setattr(deletion, "TURNS_PER_TRANSACTION", 2)
+    numbers = range(TURNS_OF_EACH_KIND)
+    roots = [
+        *(aged(40 + n, children=3, session_id="secret") for n in numbers),
+        *(aged(1, children=3, session_id="secret", user_id="u") for _ in numbers),
+        *(aged(1, children=3, key=f"kept-{n}", customer="kept") for n in numbers),
+    ]
+    await store(*roots)
+    # The children make no calls, so the spend to expect does not depend on who wins a race.
+    children = [wire.run(parent=root, slot=slot, tools=1) for root in roots for slot in (1, 2, 3)]
+    spent = spend(database_url)
+
+    async def write(seed):
+        segments = random.Random(seed).sample(roots + children, len(roots + children))
+        async with Database(database_url) as database:
+            ingest = Ingest(database)
+            for start in range(0, len(segments), 10):
+                record = wire.record(*segments[start : start + 10])
+                await ingest.store(decode([Message(record, "topic", seed, start, 0)]))
+
+    async with AsyncHistory(database_url) as history:
+        first, second, forgotten, *_ = await asyncio.gather(
+            history.prune_expired(),
+            history.prune_expired(),
+            history.forget(user="u"),
+            write(1),
+            write(2),
+        )
+
+    assert first + second == forgotten == TURNS_OF_EACH_KIND
+    kept = {f"kept-{n}" for n in numbers}
+    assert ids_in(database_url, "turns") == ids_in(database_url, "runs", "root_id") == kept
+    assert ids_in(database_url, "calls", "run_key") == kept
+    assert ids_in(database_url, "steps", "run_key") == ids_in(database_url, "runs", "run_key")
+    assert ids_in(database_url, "agent_usage_turns", "trace_status") == {"complete"}
+    assert "secret" not in everything_stored(database_url)
+    assert spend(database_url) == spent
