@@ -1,0 +1,91 @@
+"""What each database role may do. The role that runs `runmeter init` owns everything."""
+
+from collections.abc import Mapping
+
+from runmeter.errors import InvalidSettings
+from runmeter.sinks.database import Connection
+
+_RUNS = ("run_summaries", "run_steps")
+# Nothing here shows an expired turn.
+_USAGE = (
+    *_RUNS,
+    *("agent_usage_turns", "agent_usage_calls", "agent_sessions", "agent_jobs", "spend"),
+    *("producers", "open_runs", "gaps", "rejects", "price_versions"),
+    # Private, but read by reports, status and the dashboard.
+    *("kept_turns", "kept_runs", "kept_calls", "kept_steps", "spend_quarters", "spend_days"),
+    *("price_schedules", "current_offsets", "retention", "retention_cutoff", "migrations"),
+)
+_PRUNED = (
+    *("turns", "runs", "calls", "steps", "tombstones", "series_deletions", "rejected_input"),
+    *("producer_ledger", "producer_losses", "stored_offsets", "offset_gaps"),
+)
+
+
+def _on(*names: str) -> str:
+    return "ON " + ", ".join(f"runmeter.{name}" for name in names)
+
+
+_EVERYTHING = "ON ALL TABLES IN SCHEMA runmeter"
+_PRIVILEGES = {
+    "writer": [
+        f"SELECT {_EVERYTHING}",
+        f"INSERT, UPDATE, DELETE {_on(*_PRUNED)}",
+        f"INSERT, UPDATE {_on('spend_quarters', 'spend_days')}",
+        f"UPDATE (pruned_turns_ms, pruned_producers_ms) {_on('retention')}",
+    ],
+    "reader": [f"SELECT {_on(*_USAGE)}"],
+    "run-reader": [f"SELECT {_on(*_RUNS)}"],
+}
+_NONE = "none"
+
+_OWNS_TABLES = """
+    SELECT pg_has_role(role.oid, relowner, 'USAGE')
+    FROM pg_roles AS role, pg_class
+    WHERE rolname = $1::text AND pg_class.oid = 'runmeter.migrations'::regclass
+"""
+_FORGET_DROPPED = (
+    "DELETE FROM runmeter.role_access WHERE role NOT IN (SELECT rolname FROM pg_roles)"
+)
+
+
+async def grant_access(connection: Connection, changes: Mapping[str, str]) -> dict[str, str]:
+    """Note these roles' access, bring every noted role's privileges up to date, and list them."""
+    await connection.execute(_FORGET_DROPPED)
+    stored = await connection.fetch("SELECT role, access FROM runmeter.role_access")
+    access_of = {row["role"]: row["access"] for row in stored}
+    for role, access in changes.items():
+        await _check(connection, role, access)
+        if access != access_of.get(role):
+            await _replace(connection, role, access)
+            access_of[role] = access
+    for role, access in access_of.items():
+        if access != _NONE:
+            for privilege in ["USAGE ON SCHEMA runmeter", *_PRIVILEGES[access]]:
+                await connection.execute(f"GRANT {privilege} TO {_quoted(role)}")
+    return dict(sorted(access_of.items()))
+
+
+async def _check(connection: Connection, role: str, access: str) -> None:
+    if access not in (*_PRIVILEGES, _NONE):
+        raise InvalidSettings(
+            f"A role's access is {', '.join(_PRIVILEGES)} or {_NONE}, not {access!r}."
+        )
+    owns_tables = await connection.fetchval(_OWNS_TABLES, role)
+    if owns_tables is None:
+        raise InvalidSettings(f"The database has no role {role!r}: create it with CREATE ROLE.")
+    if owns_tables:
+        raise InvalidSettings(
+            f"The role {role!r} has the rights of the schema's owner, which no grant can limit."
+        )
+
+
+async def _replace(connection: Connection, role: str, access: str) -> None:
+    await connection.execute(f"REVOKE ALL {_EVERYTHING} FROM {_quoted(role)}")
+    await connection.execute(f"REVOKE ALL ON SCHEMA runmeter FROM {_quoted(role)}")
+    await connection.execute("DELETE FROM runmeter.role_access WHERE role = $1", role)
+    if access != _NONE:
+        await connection.execute("INSERT INTO runmeter.role_access VALUES ($1, $2)", role, access)
+
+
+def _quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
