@@ -58,13 +58,24 @@ class Sender:
 
     def wait(self, timeout_s: float, *, until_closed: bool = False) -> bool:
         """Wait for the events so far to be accepted, and say whether they were."""
-        done = threading.Event()
+        # A signal handler may have interrupted the holder of this lock. Waiting lets go of it.
+        condition = threading.Condition(self.buffer.lock)
+        done = False
+
+        def notify() -> None:
+            nonlocal done
+            with condition:
+                done = True
+                condition.notify()
+
         try:
-            self._enlist(done.set, until_closed)
-            # A finaliser can run on the sender's thread, which must not wait for itself.
-            return done.wait(0 if on_sender_thread.get() else timeout_s) and not self.finished
+            self._enlist(notify, until_closed)
+            with condition:
+                # A finaliser can run on the sender's thread, which must not wait for itself.
+                condition.wait_for(lambda: done, 0 if on_sender_thread.get() else timeout_s)
         finally:
-            self._dismiss(done.set)
+            self._dismiss(notify)
+        return done and not self.finished
 
     async def await_(self, timeout_s: float, *, until_closed: bool = False) -> bool:
         """`wait`, without blocking the event loop."""

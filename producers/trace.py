@@ -132,7 +132,9 @@ class Trace(Lane):
 
     def _total(self) -> Totals:
         with self._totalling:
-            totals = self._totals = self._totals or Totals()
+            # Made first, since a finaliser that runs meanwhile may begin the totals itself.
+            empty = Totals()
+            totals = self._totals = self._totals or empty
             while self._untotalled:
                 call = self._untotalled.pop()
                 totals.add_call(call, price_call(call, self._prices)[0])

@@ -267,3 +267,9 @@ def test_a_signal_handler_can_flush(meter):
         signal.setitimer(signal.ITIMER_PROF, 0)
         signal.signal(signal.SIGPROF, previous)
     assert set(results) == {"complete"}
+
+
+def test_a_flush_works_from_inside_the_code_that_holds_the_lock(meter):
+    standard_run(meter)
+    with meter._outlet.sender.buffer.lock:
+        assert meter.flush(PATIENCE_S) == ("complete", 0)

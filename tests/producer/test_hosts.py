@@ -129,16 +129,22 @@ def test_a_pool_that_kills_its_workers_loses_no_finished_run(env, kafka, topic):
 
 @pytest.mark.parametrize("mode", ["--preload", "--preload -k gevent", "-k gevent"])
 def test_gunicorn(env, kafka, topic, tmp_path, mode):
+    pids = {}
+
+    def worker_that_answers(path):
+        with urlopen(f"http://127.0.0.1:{listener.getsockname()[1]}{path}", timeout=60) as reply:
+            key, pids[key] = reply.read().decode().split()
+        return pids[key]
+
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        options = [*mode.split(), "--workers=2", "--max-requests=2", "--no-control-socket"]
+        options = [*mode.split(), "--max-requests=2", "--no-control-socket"]
         arguments = ["gunicorn", *options, f"--bind=fd://{listener.fileno()}", "site_app:app"]
-        address = f"http://127.0.0.1:{listener.getsockname()[1]}"
         with serving(env, tmp_path, *arguments, pass_fds=[listener.fileno()]):
-            paths = ["/flush", "/"] * 3 + ["/"]
-            keys = [urlopen(address + path, timeout=60).read().decode() for path in paths]
+            first = worker_that_answers("/flush")
+            eventually(lambda: worker_that_answers("/") != first)
     seen = seen_in(kafka.url, topic)
-    assert sorted(seen.runs) == sorted(keys)
-    assert len({run.producer for run in seen.runs.values()}) >= 2
+    assert seen.runs.keys() == pids.keys()
+    assert len({run.producer for run in seen.runs.values()}) == 2
     assert all_whole_and_closed(seen)
 
 

@@ -33,6 +33,9 @@ def own_kafka():
             broker.properties[name] += f",SECURE://{secure}"
         broker.properties["listener.security.protocol.map"] += ",SECURE:SASL_PLAINTEXT"
         broker.properties |= {
+            # A killed broker cannot come back until its session has expired.
+            "broker.session.timeout.ms": 4000,
+            "broker.heartbeat.interval.ms": 500,
             "sasl.enabled.mechanisms": "PLAIN",
             "listener.name.secure.plain.sasl.jaas.config": (
                 "org.apache.kafka.common.security.plain.PlainLoginModule required "

@@ -1,4 +1,5 @@
 import asyncio
+import os
 
 from work import answer, meter
 
@@ -10,4 +11,4 @@ def app(environ, start_response):
         # Fails if the sender's event loop seems to be running in this thread.
         asyncio.run(asyncio.sleep(0))
     start_response("200 OK", [])
-    return [key.encode()]
+    return [f"{key} {os.getpid()}".encode()]
