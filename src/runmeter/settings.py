@@ -1,15 +1,25 @@
 """One settings model for the producer, the worker and the command line."""
 
-import os
+import re
+from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import Field, FilePath, ImportString, SecretStr, ValidationError, field_validator
-from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
+from pydantic import Field, SecretStr, ValidationError, field_validator, model_validator
+from pydantic_settings import (
+    BaseSettings,
+    NoDecode,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+)
 
 from runmeter.errors import InvalidSettings
+from runmeter.secret_files import SecretFiles
 
+_PREFIX = "RUNMETER_"
 _KAFKA = "kafka://"
 _POSTGRES = ("postgresql://", "postgres://")
+_SERVER = re.compile(r"(?:[\w.-]+|\[[0-9A-Fa-f:.]+\])(?::(?P<port>[0-9]{1,5}))?")
 
 TopicName = Annotated[str, Field(pattern=r"^[A-Za-z0-9._-]{1,249}$")]
 
@@ -20,10 +30,14 @@ class Address(NamedTuple):
 
 
 class Settings(BaseSettings):
-    """Arguments win over RUNMETER_* variables, which win over files in $RUNMETER_SECRETS_DIR."""
+    """Arguments win over RUNMETER_* variables, which win over files in $RUNMETER_SECRETS_DIR.
+
+    Whether the kafka_* settings fit together is checked by `runmeter.kafka`, on use, so that
+    a process that only reads the database needs none of Kafka's secrets.
+    """
 
     model_config = SettingsConfigDict(
-        env_prefix="RUNMETER_", env_ignore_empty=True, frozen=True, hide_input_in_errors=True
+        env_prefix=_PREFIX, env_ignore_empty=True, frozen=True, hide_input_in_errors=True
     )
 
     url: SecretStr | None = Field(
@@ -32,6 +46,9 @@ class Settings(BaseSettings):
     database_url: SecretStr | None = Field(None, description="The database: postgresql://...")
     topic: TopicName = Field("runmeter.events", description="The Kafka topic of events.")
     group: str = Field("runmeter", description="The workers' consumer group.")
+    secrets_dir: Path | None = Field(
+        None, description="A folder of settings, each in a file named as its variable."
+    )
 
     topics: Annotated[tuple[TopicName, ...], NoDecode] = Field(
         (), description="Several topics for the worker to read, with commas, in place of the topic."
@@ -51,36 +68,81 @@ class Settings(BaseSettings):
     log_format: Literal["text", "json"] = Field("text", description="text or json.")
     dashboard_token: SecretStr | None = None
 
-    kafka_security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
-    kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] = (
-        "PLAIN"
+    kafka_security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = Field(
+        "PLAINTEXT", description="PLAINTEXT (the default), SSL, SASL_PLAINTEXT or SASL_SSL."
     )
-    kafka_username: str | None = None
+    kafka_sasl_mechanism: (
+        Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] | None
+    ) = Field(None, description="PLAIN (the default), SCRAM-SHA-256, SCRAM-SHA-512 or OAUTHBEARER.")
+    kafka_username: str | None = Field(
+        None, description="The SASL user. Its password is $RUNMETER_KAFKA_PASSWORD."
+    )
     kafka_password: SecretStr | None = None
-    kafka_oauth_token: ImportString[Any] | None = None
-    kafka_ca_file: FilePath | None = None
-    kafka_cert_file: FilePath | None = None
-    kafka_key_file: FilePath | None = None
+    kafka_oauth_hook: Callable[[], Any] | str | None = Field(
+        None, repr=False, description="MODULE:FUNCTION that returns an OAUTHBEARER token."
+    )
+    kafka_ca_file: Path | None = Field(
+        None, description="The brokers' certificate authorities in PEM, in place of the system's."
+    )
+    kafka_cert_file: Path | None = Field(None, description="Our certificate in PEM: mutual TLS.")
+    kafka_key_file: Path | None = Field(None, description="Its key, unless it is in that file.")
+    kafka_key_password: SecretStr | None = None
 
     @classmethod
     def load(cls, **given: Any) -> "Settings":
-        """Read the settings. An argument that is None counts as not given."""
-        values = {name: value for name, value in given.items() if value is not None}
+        """Read the settings. An argument that is None is not given; "" restores the default."""
         try:
-            return cls(_secrets_dir=os.environ.get("RUNMETER_SECRETS_DIR") or None, **values)
+            return cls(**{name: value for name, value in given.items() if value is not None})
         except ValidationError as error:
-            problems = (
-                f"RUNMETER_{str(problem['loc'][0]).upper()}: "
-                + problem["msg"].removeprefix("Value error, ")
+            problems = {
+                variable(str(problem["loc"][0])): problem["msg"].removeprefix("Value error, ")
                 for problem in error.errors()
-            )
-            raise InvalidSettings("; ".join(problems)) from None
+            }
+            raise InvalidSettings("; ".join(map(": ".join, problems.items()))) from None
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return init_settings, env_settings, SecretFiles(settings_cls)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_line_ends(cls, values: dict[str, Any]) -> dict[str, Any]:
+        """A value that began as a file keeps its line end, even on the way through a variable."""
+        values = {k: v.rstrip("\r\n") if isinstance(v, str) else v for k, v in values.items()}
+        return {name: value for name, value in values.items() if value != ""}
+
+    @field_validator("url", "database_url", mode="before")
+    @classmethod
+    def _without_spaces(cls, url: object) -> object:
+        return url.strip() if isinstance(url, str) else url
 
     @field_validator("url")
     @classmethod
     def _supported_destination(cls, url: SecretStr | None) -> SecretStr | None:
         if url and not url.get_secret_value().startswith((_KAFKA, *_POSTGRES)):
             raise ValueError("only kafka://HOST:PORT and postgresql://... URLs are supported")
+        servers = _servers_in(url)
+        if any("@" in server for server in servers):
+            raise ValueError(
+                "a kafka:// URL takes no credentials: "
+                "set RUNMETER_KAFKA_USERNAME and RUNMETER_KAFKA_PASSWORD"
+            )
+        for server in servers:
+            if re.search("[/?#]", server.removeprefix(_KAFKA)):
+                raise ValueError(
+                    "a kafka:// URL takes no path or options: "
+                    "set RUNMETER_TOPIC and the RUNMETER_KAFKA_* settings"
+                )
+            match = _SERVER.fullmatch(server)
+            if not match or not 0 < int(match["port"] or 1) <= 65535:
+                raise ValueError("expected kafka://HOST:PORT[,HOST:PORT...]")
         return url
 
     @field_validator("database_url")
@@ -112,11 +174,21 @@ class Settings(BaseSettings):
     @property
     def kafka_servers(self) -> list[str]:
         """The bootstrap servers; none in direct mode or without a URL."""
-        url = self.url.get_secret_value() if self.url else ""
-        return url.removeprefix(_KAFKA).rstrip("/").split(",") if url.startswith(_KAFKA) else []
+        return _servers_in(self.url)
 
     @property
     def database_dsn(self) -> str | None:
         """The database to read and administer. Direct mode needs only the one URL."""
         url = self.database_url or (None if self.kafka_servers else self.url)
         return url.get_secret_value() if url else None
+
+
+def variable(setting: str) -> str:
+    return _PREFIX + setting.upper()
+
+
+def _servers_in(url: SecretStr | None) -> list[str]:
+    text = url.get_secret_value() if url else ""
+    if not text.startswith(_KAFKA):
+        return []
+    return [server.strip() for server in text.removeprefix(_KAFKA).rstrip("/").split(",")]

@@ -8,16 +8,25 @@ from typing import Any
 
 import click
 
-from runmeter.settings import Settings
+from runmeter.settings import Settings, variable
 
 Command = Callable[..., Any]
 
 DATABASE = ("database_url",)
 KAFKA = ("url", "topic", "group")
+# Passwords have no flag, because other users of a machine can read a command line.
+_KAFKA_SECURITY = (
+    *("kafka_security_protocol", "kafka_sasl_mechanism", "kafka_username", "kafka_oauth_hook"),
+    *("kafka_ca_file", "kafka_cert_file", "kafka_key_file"),
+)
 
 
 def with_settings(*names: str) -> Callable[[Command], Command]:
-    """Add a flag for each named setting, and pass `settings` first. The command may be async."""
+    """Add a flag for each named setting, and pass `settings` first. The command may be async.
+
+    With "url" come the flags of Kafka's security. Every command gets --secrets-dir.
+    """
+    names = (*names, *(_KAFKA_SECURITY if "url" in names else ()), "secrets_dir")
 
     def decorate(command: Command) -> Command:
         @wraps(command)
@@ -30,7 +39,7 @@ def with_settings(*names: str) -> Callable[[Command], Command]:
         for name in reversed(names):
             about = Settings.model_fields[name].description or ""
             flag = "--" + name.replace("_", "-")
-            flagged = click.option(flag, help=f"{about} [env: RUNMETER_{name.upper()}]")(flagged)
+            flagged = click.option(flag, help=f"{about} [env: {variable(name)}]")(flagged)
         return flagged
 
     return decorate
