@@ -51,6 +51,31 @@ class Sums:
     def known_cost_micro_usd(self) -> int | None:
         return None if self.known_cost_pico_usd is None else micro_usd(self.known_cost_pico_usd)
 
+    @property
+    def total_tokens(self) -> int | None:
+        if self.input_tokens is None and self.output_tokens is None:
+            return None
+        return (self.input_tokens or 0) + (self.output_tokens or 0)
+
+    @property
+    def cache_hit_rate(self) -> float | None:
+        """The share of input tokens that were reported as read from a cache."""
+        read, sent = self.cache_read_tokens, self.input_tokens
+        return read / sent if read is not None and sent else None
+
+    @property
+    def error_rate(self) -> float | None:
+        return self.failed_calls / self.calls if self.calls else None
+
+    @property
+    def latency_ms(self) -> float | None:
+        return self.duration_ms / self.calls if self.calls else None
+
+    def __sub__(self, part: Self) -> Self:
+        pairs = ((getattr(self, name), getattr(part, name)) for name in _FIELDS)
+        rest: Any = (None if a is None else a - (b or 0) for a, b in pairs)
+        return type(self)(*rest)
+
     def __add__(self, other: Self) -> Self:
         pairs = ((getattr(self, name), getattr(other, name)) for name in _FIELDS)
         sums: Any = (b if a is None else a + (b or 0) for a, b in pairs)
@@ -83,6 +108,12 @@ class Group:
     sums: Sums
     # The hour, day or month, if the report is by one.
     period: Period | None = None
+
+    @property
+    def name(self) -> str | None:
+        """The value of the first dimension, as text."""
+        value = next(iter(self.key.values()), None)
+        return None if value is None else str(value)
 
     def as_row(self) -> dict[str, Any]:
         return self.key | self.sums.as_row()

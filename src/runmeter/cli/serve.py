@@ -1,0 +1,64 @@
+"""runmeter serve"""
+
+import socket
+from contextlib import suppress
+
+import click
+
+from runmeter.cli.options import DATABASE, with_settings
+from runmeter.errors import InvalidSettings, RunmeterError, needs_extra
+from runmeter.settings import Settings
+
+
+@click.command()
+@click.option(
+    "--host",
+    default="127.0.0.1",
+    show_default=True,
+    help="The address to listen on. Any but loopback needs RUNMETER_DASHBOARD_TOKEN.",
+)
+@click.option("--port", type=click.IntRange(0, 65535), default=8000, show_default=True)
+@click.option(
+    "--allowed-host",
+    "allowed_hosts",
+    multiple=True,
+    envvar="RUNMETER_DASHBOARD_HOSTS",
+    show_envvar=True,
+    metavar="NAME",
+    help="A name under which browsers reach the dashboard, besides localhost.",
+)
+@with_settings(*DATABASE)
+def serve(settings: Settings, host: str, port: int, allowed_hosts: tuple[str, ...]) -> None:
+    """Serve the read-only dashboard and its JSON API."""
+    with needs_extra("web"):
+        import uvicorn
+
+        from runmeter.web import Access, create_app
+
+    token = settings.dashboard_token.get_secret_value() if settings.dashboard_token else None
+    access = Access.listening_on(host, token=token, allowed_hosts=allowed_hosts)
+    if not settings.database_dsn:
+        raise InvalidSettings("No database is configured: set RUNMETER_DATABASE_URL.")
+    app = create_app(settings.database_dsn, access)
+    # No access log, because URLs name customers and users.
+    config = uvicorn.Config(
+        app, access_log=False, log_level="warning", server_header=False, timeout_graceful_shutdown=5
+    )
+    with _listen(host, port) as listener:
+        address = f"[{host}]" if ":" in host else host
+        click.echo(f"The dashboard is at http://{address}:{listener.getsockname()[1]}/")
+        with suppress(KeyboardInterrupt):
+            uvicorn.Server(config).run([listener])
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, port), family=family)
+    except OSError as error:
+        raise RunmeterError(
+            f"Cannot listen: {error.strerror}. Choose another --port or --host."
+        ) from None
+    # Connections inherit this. Without it, each reply's body waits 40 ms for an acknowledgement.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener

@@ -1,0 +1,120 @@
+"""Who may ask: the Host check, the token, and the headers on every reply."""
+
+import base64
+import hmac
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from ipaddress import IPv4Address, IPv6Address, ip_address
+from typing import Self
+
+from starlette.datastructures import Headers, MutableHeaders
+from starlette.responses import PlainTextResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from runmeter.errors import InvalidSettings
+
+MIN_TOKEN_LENGTH = 16
+
+_HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+?)\.?)(?::\d+)?", re.ASCII)
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
+    "img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; "
+    "frame-ancestors 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "no-referrer",
+    "Cross-Origin-Resource-Policy": "same-origin",
+}
+
+
+@dataclass(frozen=True)
+class Access:
+    token: str | None = field(default=None, repr=False)
+    hosts: frozenset[str] = frozenset()
+
+    @classmethod
+    def listening_on(
+        cls, address: str, *, token: str | None = None, allowed_hosts: Iterable[str] = ()
+    ) -> Self:
+        if token is None and not _is_loopback(address):
+            raise InvalidSettings(
+                f"Others could reach the dashboard on {address!r}, so it needs a token. Set "
+                "RUNMETER_DASHBOARD_TOKEN, for example to the output of `openssl rand -hex 24`."
+            )
+        if token is not None and len(token := token.strip()) < MIN_TOKEN_LENGTH:
+            raise InvalidSettings(
+                f"RUNMETER_DASHBOARD_TOKEN must have at least {MIN_TOKEN_LENGTH} characters."
+            )
+        hosts = {address.lower()}
+        for host in " ".join(allowed_hosts).replace(",", " ").split():
+            if (name := _host_name(host)) is None:
+                raise InvalidSettings(f"{host!r} is not a host name such as costs.example.com.")
+            hosts.add(name)
+        return cls(token, frozenset(hosts))
+
+    def refusal(self, headers: Headers) -> Response | None:
+        if not self._serves(_host_name(headers.get("host", ""))):
+            text = "The dashboard is not served under this name. Add it with --allowed-host.\n"
+            return PlainTextResponse(text, 400)
+        if self.token and not hmac.compare_digest(_credential(headers), self.token.encode()):
+            text = "Give the dashboard's token as the password, with any name, or as a Bearer.\n"
+            challenge = {"WWW-Authenticate": 'Basic realm="runmeter", charset="UTF-8"'}
+            return PlainTextResponse(text, 401, challenge)
+        return None
+
+    def _serves(self, name: str | None) -> bool:
+        """Another site can point a name of its own at us, but never a bare address."""
+        if name is None:
+            return False
+        return name in self.hosts or _is_loopback(name) or bool(self.token and _address(name))
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, access: Access) -> None:
+        self._app = app
+        self._access = access
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                headers.update(_HEADERS)
+                is_static = scope["path"].startswith("/static/")
+                headers["Cache-Control"] = "no-cache" if is_static else "no-store"
+            await send(message)
+
+        if scope["type"] == "lifespan":
+            reply = self._app
+        elif scope["path"] == "/healthz":
+            # Probes come by any address and have no token. A restart would not mend the database.
+            reply = PlainTextResponse("ok\n")
+        else:
+            reply = self._access.refusal(Headers(scope=scope)) or self._app
+        await reply(scope, receive, send_with_headers)
+
+
+def _credential(headers: Headers) -> bytes:
+    scheme, _, value = headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        return value.strip().encode("latin-1")
+    try:
+        return base64.b64decode(value).partition(b":")[2] if scheme.lower() == "basic" else b""
+    except ValueError:
+        return b""
+
+
+def _host_name(host: str) -> str | None:
+    match = _HOST.fullmatch(host.lower())
+    return match[1] or match[2] if match else None
+
+
+def _address(name: str) -> IPv4Address | IPv6Address | None:
+    try:
+        return ip_address(name)
+    except ValueError:
+        return None
+
+
+def _is_loopback(name: str) -> bool:
+    address = _address(name)
+    return address.is_loopback if address else name == "localhost"

@@ -1,0 +1,175 @@
+"""The data of every page, as JSON and CSV."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from datetime import datetime
+from tempfile import SpooledTemporaryFile
+from typing import IO, Annotated, Any
+
+from fastapi import APIRouter, Depends, HTTPException, Query
+from fastapi.responses import Response, StreamingResponse
+from pydantic import BaseModel, ConfigDict, Field
+
+from runmeter.formats import CsvEncoder, JsonEncoder, Row, to_json
+from runmeter.history.reports import ReportReader, TurnPage, TurnTree, list_turns, read_turn
+from runmeter.history.reports.notes import Note
+from runmeter.history.reports.outline import CSV_COLUMNS, csv_row, outline
+from runmeter.history.reports.turns import TURN_COLUMNS
+from runmeter.periods import parse_zone
+from runmeter.sinks.database import Database
+from runmeter.status import Finding, read_status
+from runmeter.web.questions import HealthExport, ReportQuestion, RunsExport, TurnExport, database
+
+NO_SUCH_RUN = "There is no such run. It may have expired, or not arrived yet."
+
+_CHUNK_BYTES = 1 << 20
+_MEDIA_TYPES = {"json": "application/json", "csv": "text/csv"}
+
+OpenDatabase = Annotated[Database, Depends(database)]
+
+
+class Failure(BaseModel):
+    detail: str
+
+
+class ReportRow(BaseModel):
+    """Also has a field for each name in `by`. Tokens and cost are null if no call had them."""
+
+    model_config = ConfigDict(extra="allow")
+
+    known_cost_usd: str | None = Field(description="An exact decimal.")
+    known_cost_micro_usd: int | None = Field(description="The same, rounded once.")
+    calls: int
+    calls_without_usage: int
+    calls_without_price: int
+    failed_calls: int
+    input_tokens: int | None
+    output_tokens: int | None
+    cache_read_tokens: int | None
+    cache_write_tokens: int | None
+    reasoning_tokens: int | None
+    duration_ms: int
+
+
+@dataclass
+class ReportReply:
+    rows: list[ReportRow]
+    total: ReportRow
+    since: datetime
+    until: datetime
+    notes: list[Note]
+
+
+class HealthReply(BaseModel):
+    findings: list[dict[str, Any]]
+    partitions: list[dict[str, Any]]
+    losses: list[dict[str, Any]]
+    rejects: list[dict[str, Any]]
+    missing_prices: list[dict[str, Any]]
+    services: list[dict[str, Any]]
+
+
+router = APIRouter(
+    prefix="/api",
+    responses={
+        200: {"content": {"text/csv": {}}},
+        422: {"model": Failure, "description": "The request is not understood"},
+        503: {"model": Failure, "description": "The database is not answering"},
+    },
+)
+
+
+@router.get("/report", response_model=ReportReply)
+async def report(question: Annotated[ReportQuestion, Query()], database: OpenDatabase) -> Response:
+    """Cost and tokens of the model calls that ended in a period."""
+    selection, is_json = question.selection(), question.format == "json"
+    # Written out first, so that a slow reader holds no connection and a failure cuts no file short.
+    with ExitStack() as on_failure:
+        file = on_failure.enter_context(SpooledTemporaryFile(_CHUNK_BYTES))
+        async with database.reading() as connection:
+            options = {"price_version": question.price_version, "limit": question.limit}
+            reader = ReportReader(connection, selection, question.by, **options)
+            encoder = (JsonEncoder if is_json else CsvEncoder)(reader.columns)
+            file.write(b'{"rows": ' if is_json else b"")
+            async for groups in reader.batches():
+                file.write(encoder.add(group.as_row() for group in groups).encode())
+            notes = await reader.notes()
+        file.write(encoder.end().encode())
+        if is_json:
+            period, total = reader.selection.period, reader.total.as_row()
+            total = {name: total[name] for name in reader.columns if name not in reader.by}
+            rest = {"total": total, "since": period.start, "until": period.end, "notes": notes}
+            file.write(f", {to_json(rest).removeprefix('{')}\n".encode())
+        on_failure.pop_all()
+    headers = {} if is_json else _csv_headers("report", notes)
+    return StreamingResponse(_chunks(file), 200, headers, _MEDIA_TYPES[question.format])
+
+
+@router.get("/runs", response_model=TurnPage)
+async def runs(question: Annotated[RunsExport, Query()], database: OpenDatabase) -> Response:
+    """A page of the turns that began in a period."""
+    selection = question.selection()
+    options = question.model_dump(include={"status", "order", "limit", "after"})
+    async with database.reading() as connection:
+        page = await list_turns(connection, selection, **options)
+    if question.format == "json":
+        return _json(page)
+    response = _csv("runs", TURN_COLUMNS, map(vars, page.turns), page.notes)
+    if page.next:
+        response.headers["Link"] = f'<{question.url("/api/runs", after=page.next)}>; rel="next"'
+    return response
+
+
+@router.get("/runs/{key}", response_model=TurnTree, responses={404: {"model": Failure}})
+async def turn(
+    key: str, question: Annotated[TurnExport, Query()], database: OpenDatabase
+) -> Response:
+    """The turn that has this run, with its runs and their steps."""
+    zone = parse_zone(question.tz)
+    async with database.reading() as connection:
+        tree = await read_turn(
+            connection, key, zone=zone, limit=question.limit, after=question.after
+        )
+    if tree is None:
+        raise HTTPException(404, NO_SUCH_RUN)
+    if question.format == "json":
+        return _json(tree)
+    return _csv("turn", CSV_COLUMNS, map(csv_row, outline(tree)))
+
+
+@router.get("/health", response_model=HealthReply)
+async def health(question: Annotated[HealthExport, Query()], database: OpenDatabase) -> Response:
+    """Lag, loss, rejects and missing prices, as `runmeter status` has them."""
+    window = question.duration()
+    async with database.reading() as connection:
+        status = await read_status(connection, window=window)
+    parts = {"findings": status.findings(), **vars(status)}
+    reply = {name: [row._asdict() for row in rows] for name, rows in parts.items()}
+    if question.format == "json":
+        return _json(reply)
+    return _csv("health", Finding._fields, reply["findings"])
+
+
+def _json(value: object) -> Response:
+    return Response(to_json(value), media_type=_MEDIA_TYPES["json"])
+
+
+def _csv(
+    name: str, columns: Sequence[str], rows: Iterable[Row], notes: Sequence[Note] = ()
+) -> Response:
+    text = CsvEncoder(columns).add(rows)
+    return Response(text, 200, _csv_headers(name, notes), _MEDIA_TYPES["csv"])
+
+
+def _csv_headers(name: str, notes: Sequence[Note]) -> dict[str, str]:
+    """A CSV file has no place for notes. They hold none of the users' text."""
+    headers = {"Content-Disposition": f'attachment; filename="runmeter-{name}.csv"'}
+    return headers | ({"Runmeter-Notes": " ".join(map(str, notes))} if notes else {})
+
+
+def _chunks(file: IO[bytes]) -> Iterator[bytes]:
+    with file:
+        file.seek(0)
+        while chunk := file.read(_CHUNK_BYTES):
+            yield chunk

@@ -1,0 +1,98 @@
+"""What the first page shows, read from one snapshot."""
+
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+from runmeter.history.reports import (
+    Group,
+    Report,
+    ReportReader,
+    Selection,
+    Sums,
+    Turn,
+    list_turns,
+    read_report,
+)
+from runmeter.history.reports.selection import IN_SPEND, check_dimension
+from runmeter.history.reports.sources import Extent
+from runmeter.periods import DAY, QUARTER_HOUR, Period, Unit, round_up
+from runmeter.sinks.database import Connection
+
+TOP = 7
+_DEAREST_TURNS = 8
+
+
+@dataclass(frozen=True)
+class Overview:
+    by: str
+    unit: Unit
+    # The hours, days or months on the charts, cut to the period.
+    buckets: list[Period]
+    # The dearest values of `by`, and the total of all.
+    ranking: Report
+    # By time, and by time and those values.
+    totals: list[Group]
+    series: list[Group]
+    # The total of the same stretch of the period before, if that is known in full.
+    before: Sums | None
+    dearest: list[Turn]
+    has_any_calls: bool
+
+    @property
+    def others(self) -> Sums:
+        return self.ranking.total - sum((group.sums for group in self.ranking.groups), Sums())
+
+    @property
+    def change(self) -> float | None:
+        cost, before = self.ranking.total.known_cost_pico_usd, self.before
+        if cost is None or not (before and before.known_cost_pico_usd):
+            return None
+        return cost / before.known_cost_pico_usd - 1
+
+
+async def read_overview(connection: Connection, selection: Selection, by: str) -> Overview:
+    check_dimension(by)
+    extent = await Extent.read(connection)
+    ranking = await read_report(connection, selection, [by], limit=TOP)
+    selection = replace(selection, period=ranking.period)
+    shown = selection.period
+    if shown.end - shown.start > 366 * DAY:
+        shown = extent.clip(shown) or replace(shown, start=shown.end - DAY)
+    days = (shown.end - shown.start) / DAY
+    unit: Unit = "hour" if days < 3.1 else "day" if days < 125 else "month"
+    top = selection.narrowed(by, (group.name for group in ranking.groups))
+    return Overview(
+        by=by,
+        unit=unit,
+        buckets=[
+            Period(max(bucket.start, shown.start), min(bucket.end, shown.end), shown.zone)
+            for bucket in shown.split(unit)
+        ],
+        ranking=ranking,
+        totals=await _groups(connection, selection, [unit]),
+        series=await _groups(connection, top, [by, unit]),
+        before=await _before(connection, selection, extent),
+        dearest=(
+            await list_turns(connection, selection, order="dearest", limit=_DEAREST_TURNS)
+        ).turns,
+        has_any_calls=extent.spend is not None,
+    )
+
+
+async def _groups(connection: Connection, selection: Selection, by: list[str]) -> list[Group]:
+    reader = ReportReader(connection, selection, by)
+    return [group async for batch in reader.batches() for group in batch]
+
+
+async def _before(connection: Connection, selection: Selection, extent: Extent) -> Sums | None:
+    period = selection.period
+    length = period.end - period.start
+    # Today so far is compared with yesterday up to the same time.
+    until = min(period.end, round_up(datetime.now(UTC), QUARTER_HOUR))
+    earlier = Period(period.start - length, until - length, period.zone)
+    if extent.spend is None or not extent.spend.start <= earlier.start < earlier.end:
+        return None
+    if earlier.start < extent.detail_from and not selection.where.keys() <= set(IN_SPEND):
+        return None
+    groups = await _groups(connection, replace(selection, period=earlier), [])
+    return groups[0].sums if groups else None
