@@ -1,0 +1,32 @@
+# One small worker, a Kafka without security, and one Secret for all pods.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+
+namespace: runmeter-dev
+resources:
+  - ../../base
+
+images:
+  - name: runmeter
+    newTag: dev
+
+configMapGenerator:
+  - name: runmeter
+    behavior: merge
+    literals:
+      - RUNMETER_URL=kafka://kafka.kafka.svc:9092
+      - RUNMETER_LOG_FORMAT=text
+
+patches:
+  - target: {kind: Job}
+    patch: |
+      - op: replace
+        path: /spec/template/spec/containers/0/args
+        value: [init, --retention=7d, --partitions=1]
+  - target: {kind: Deployment, name: runmeter-worker}
+    patch: |
+      - {op: replace, path: /spec/replicas, value: 1}
+      - {op: replace, path: /spec/template/spec/containers/0/resources/requests/cpu, value: 100m}
+  - target: {kind: Deployment|Job}
+    patch: |
+      - {op: replace, path: /spec/template/spec/volumes/0/secret/secretName, value: runmeter}
