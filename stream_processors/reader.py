@@ -72,8 +72,10 @@ class Reader:
             if time.monotonic() < self._survey_at:
                 await self._read(fetch)
             else:
-                self._survey_at = time.monotonic() + SURVEY_INTERVAL_S
-                await asyncio.wait_for(self._survey(fetch), _REQUEST_TIMEOUT_S)
+                try:
+                    await asyncio.wait_for(self._survey(fetch), _REQUEST_TIMEOUT_S)
+                finally:
+                    self._survey_at = time.monotonic() + SURVEY_INTERVAL_S
         except OffsetOutOfRangeError as error:
             self._out_of_range.update(error.args[0])
             self._survey_at = 0
@@ -141,8 +143,13 @@ class Reader:
                         room_bytes -= len(r.value or b"") + _OVERHEAD_BYTES
                         message = Message(r.value, r.topic, r.partition, r.offset, r.timestamp)
                         fetch.messages.append(message)
-        except KafkaError:
+        except OffsetOutOfRangeError:
             await self._cover(fetch)
+            raise
+        except KafkaError:
+            # At a corrupt batch, aiokafka drops what it had just taken from other partitions.
+            fetch.messages.clear()
+            self._seeks = self.positions | self._seeks
             raise
         await self._cover(fetch)
 

@@ -157,7 +157,10 @@ SELECT
     replaced_at_ms,
     topic,
     partition,
-    int8range(lower(int8multirange(int8range(deleted_before, NULL)) - stored), NULL)
+    -- Past the end that was last seen, what is stored may have come from the new topic.
+    int8range(least(
+        lower(int8multirange(int8range(deleted_before, NULL)) - stored), coalesce(end_offset, 0)
+    ), NULL)
 FROM runmeter.stored_offsets JOIN runmeter.topic_lives USING (topic, topic_id)
 WHERE replaced_at_ms IS NOT NULL;
 COMMENT ON VIEW runmeter.kafka_gaps IS 'Private: the kafka layer of gaps.';

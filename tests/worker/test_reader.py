@@ -1,0 +1,106 @@
+"""Fetches are bounded in bytes, however the records are packed."""
+
+import random
+import tracemalloc
+
+import pytest
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka.errors import CorruptRecordException
+from aiokafka.record.default_records import DefaultRecordBatchBuilder
+from aiokafka.record.memory_records import MemoryRecords
+
+from runmeter.contract.limits import MAX_RECORD_BYTES
+from runmeter.stream_processors.cluster import lone_consumer
+from runmeter.stream_processors.decode import decode
+from runmeter.stream_processors.reader import FETCH_BYTES, Reader
+from runmeter.stream_processors.unpacking import _Batches
+from tests import wire
+
+MB = 2**20
+
+
+async def fetches(settings, count):
+    """Fetches from partition 0, until it has given this many records."""
+    partition = TopicPartition(settings.topic, 0)
+    async with lone_consumer(settings) as consumer:
+        consumer.assign([partition])
+        reader = Reader(consumer, {partition: 0})
+        while reader.positions.get(partition, 0) < count:
+            yield await reader.fetch()
+
+
+@pytest.mark.parametrize("codec", ["gzip", "lz4", "zstd"])
+async def test_a_highly_compressed_batch_is_read_whole_in_little_memory(events, settings, codec):
+    padded = wire.record(wire.run()).ljust(MAX_RECORD_BYTES)
+    values = [padded] * 60 + [bytes(64 * MB), padded]
+    options = {"compression_type": codec, "max_batch_size": 128 * MB, "max_request_size": 128 * MB}
+    async with AIOKafkaProducer(**events.servers, **options) as producer:
+        batch = producer.create_batch()
+        for value in values:
+            assert batch.append(key=None, value=value, timestamp=None)
+        await (await producer.send_batch(batch, events.name, partition=0))
+
+    records, rejects = 0, []
+    tracemalloc.start()
+    try:
+        async for fetch in fetches(settings, len(values)):
+            batch = decode(fetch.messages)
+            records += len(batch.records)
+            rejects += [(r.reason, r.message.offset, len(r.message.value)) for r in batch.rejects]
+        _, peak_bytes = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+
+    assert (records, rejects) == (61, [("too_large", 60, 64 * MB)])
+    assert peak_bytes < 20 * MB
+
+
+async def test_a_backlog_comes_in_bounded_fetches_that_cover_every_offset(events, settings):
+    events.send(*[bytes(MAX_RECORD_BYTES)] * 20, *[b"x"] * 100, compression_type="snappy")
+
+    offsets, covered = [], []
+    async for fetch in fetches(settings, 120):
+        assert sum(len(m.value) for m in fetch.messages) <= FETCH_BYTES + MAX_RECORD_BYTES
+        offsets += [message.offset for message in fetch.messages]
+        covered += [n for s in fetch.stretches for n in range(s.start_offset, s.end_offset)]
+
+    assert offsets == covered == list(range(120))
+
+
+async def test_a_corrupt_batch_costs_no_other_records(events, settings, monkeypatch):
+    events.send(b"a", b"b")
+    getmany = AIOKafkaConsumer.getmany
+
+    async def corrupt_once(consumer, **options):
+        if await getmany(consumer, **options):
+            monkeypatch.undo()
+            raise CorruptRecordException
+        return {}
+
+    monkeypatch.setattr(AIOKafkaConsumer, "getmany", corrupt_once)
+    assert [m.value async for f in fetches(settings, 2) for m in f.messages] == [b"a", b"b"]
+
+
+@pytest.mark.parametrize("codec", range(5))
+def test_unpacking_agrees_with_aiokafka(codec):
+    chance = random.Random(codec)
+
+    def some_bytes():
+        return chance.choice([None, b"", b"ab" * chance.randrange(40_000)])
+
+    def batch():
+        builder = DefaultRecordBatchBuilder(2, codec, 0, -1, -1, -1, 2**30)
+        for offset in range(chance.randrange(1, 30)):
+            headers = [("name", some_bytes())] * chance.randrange(3)
+            builder.append(offset, chance.randrange(2**41), some_bytes(), some_bytes(), headers)
+        return bytes(builder.build())
+
+    def unpacked(batches):
+        found = []
+        while batches.has_next():
+            found += [(r.offset, r.timestamp, r.value) for r in batches.next_batch()]
+        return found
+
+    # A fetch may end in the middle of a batch.
+    data = b"".join(batch() for _ in range(10)) + batch()[:40]
+    assert unpacked(_Batches(data)) == unpacked(MemoryRecords(data)) != []
