@@ -5,7 +5,11 @@ PYTHON ?= $(shell for python in python3 python3.14 python3.13 python3.12 python3
 	&& echo $$python && break; done)
 DEMO_DIR ?= .demo
 # The dashboard's browser tests run where Chromium is installed.
-SELECT ?= $(if $(shell command -v chromium),,-m 'not browser')
+SELECT ?= -m 'not deploy$(if $(shell command -v chromium),, and not browser)'
+# The suites that write to the database and read from it.
+DATABASE_TESTS = tests/ingest tests/history tests/reports tests/retention tests/pricing \
+	tests/producer/test_direct.py tests/deploy/test_roles.py
+POSTGRES_VERSIONS ?= 14 18
 
 BIN := .venv/bin
 LOCKED := --constraint constraints.txt
@@ -14,7 +18,7 @@ install = @echo "Installing $(1) into .venv"; \
 	$(BIN)/python -m pip install $(1) $(2) >.venv/install.log 2>&1 \
 	|| { cat .venv/install.log >&2; exit 1; }
 
-.PHONY: demo dashboard test lint bench chaos lock
+.PHONY: demo dashboard test test-deploy test-postgres lint bench chaos lock
 
 demo: .venv/product
 	$(BIN)/runmeter demo --dir "$(DEMO_DIR)"
@@ -26,6 +30,18 @@ dashboard: .venv/product
 
 test: .venv/tools
 	PATH="$(CURDIR)/$(BIN):$$PATH" $(BIN)/pytest $(SELECT) $(ARGS)
+
+test-deploy: .venv/tools .venv/debian
+	$(BIN)/pytest -m deploy tests/deploy $(ARGS)
+	RUNMETER_TEST_SERVICES=pgbouncer $(BIN)/pytest tests/ingest tests/history tests/reports
+
+test-postgres: .venv/tools
+	set -e; for version in $(POSTGRES_VERSIONS); do \
+		folder=$$($(BIN)/python -c \
+			"from runmeter.local.programs import postgres_bin_dir as d; print(d($$version))"); \
+		"$$folder/postgres" --version; \
+		RUNMETER_POSTGRES_BIN=$$folder $(BIN)/pytest -m 'not deploy' $(DATABASE_TESTS) $(ARGS); \
+	done
 
 lint: .venv/tools
 	$(BIN)/ruff check .
@@ -50,6 +66,13 @@ lock: .venv/created
 	$(PYTHON) -m venv .venv
 	$(call install,'pip>=25.1')
 	@touch $@
+
+# PgBouncer and promtool are unpacked, because installing them would start their services.
+.venv/debian: | .venv/created
+	mkdir -p $@.part
+	command -v pgbouncer && command -v promtool || { cd $@.part \
+		&& apt-get download -qq pgbouncer prometheus && ls *.deb | xargs -I {} dpkg --extract {} .; }
+	rm -rf $@ && mv $@.part $@
 
 .venv/product: .venv/created pyproject.toml constraints.txt
 	$(call install,--editable '.[all]',$(LOCKED))

@@ -24,8 +24,8 @@ def pytest_configure():
     for name in list(os.environ):
         if name.upper().startswith("RUNMETER_") and name not in KEPT_VARIABLES:
             del os.environ[name]
-    if os.environ.get("RUNMETER_TEST_SERVICES", "") not in ("", "local", "containers"):
-        raise pytest.UsageError("RUNMETER_TEST_SERVICES must be 'local' or 'containers'")
+    if os.environ.get("RUNMETER_TEST_SERVICES", "") not in ("", "local", "containers", "pgbouncer"):
+        raise pytest.UsageError("RUNMETER_TEST_SERVICES must be local, containers or pgbouncer")
 
 
 def in_containers():
@@ -99,17 +99,29 @@ def template_database(postgres):
         yield name
 
 
+@pytest.fixture(scope="session")
+def database_server(postgres):
+    """Where the tests' own databases are reached: PostgreSQL, or PgBouncer before it."""
+    if os.environ.get("RUNMETER_TEST_SERVICES") != "pgbouncer":
+        yield postgres
+        return
+    from tests.deploy.pgbouncer import running_pgbouncer
+
+    with running_pgbouncer(postgres) as pgbouncer:
+        yield pgbouncer
+
+
 @pytest.fixture
-def empty_database_url(postgres):
+def empty_database_url(postgres, database_server):
     with new_database(postgres) as name:
-        yield postgres.url_of(name)
+        yield database_server.url_of(name)
 
 
 @pytest.fixture
-def database_url(postgres, template_database):
+def database_url(postgres, database_server, template_database):
     """A migrated database with a retention of 30 days and no prices."""
     with new_database(postgres, template_database) as name:
-        yield postgres.url_of(name)
+        yield database_server.url_of(name)
 
 
 @pytest.fixture

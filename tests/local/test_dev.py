@@ -47,7 +47,8 @@ def printed_variables(process):
 def test_a_commands_runs_are_stored_and_kept_with_the_owners_retention(tmp_path):
     folder, prices = tmp_path / "kept", tmp_path / "prices.toml"
     prices.write_text(PRICES)
-    elsewhere = {"RUNMETER_KAFKA_SECURITY_PROTOCOL": "SSL", "PGSSLMODE": "require"}
+    elsewhere = {"RUNMETER_KAFKA_SECURITY_PROTOCOL": "SASL_SSL", "PGSSLMODE": "require"}
+    elsewhere |= {"RUNMETER_KAFKA_PASSWORD": "of a real broker", "RUNMETER_SECRETS_DIR": "absent"}
     first = subprocess.run(
         [*DEV, "--dir", folder, "--prices", prices, "--", sys.executable, "-c", AGENT],
         env=os.environ | elsewhere,

@@ -18,7 +18,7 @@ from runmeter.local.folder import KAFKA, POSTGRES
 from runmeter.local.kafka import Kafka
 from runmeter.local.postgres import Postgres
 from runmeter.local.process import Process
-from runmeter.settings import Settings
+from runmeter.settings import Settings, variable
 from runmeter.sinks.database import Database
 from runmeter.sinks.retention import stored_retention
 from runmeter.stream_processors.lag import group_lag
@@ -102,12 +102,10 @@ def running_stack(
 
 def _variables(kafka: Kafka, postgres: Postgres) -> dict[str, str]:
     variables = {"RUNMETER_URL": kafka.url, "RUNMETER_DATABASE_URL": postgres.url}
-    # The user's shell may be set up for real servers, which have TLS.
-    if (
-        Settings.load(url=kafka.url, database_url=postgres.url).kafka_security_protocol
-        != "PLAINTEXT"
-    ):
-        variables["RUNMETER_KAFKA_SECURITY_PROTOCOL"] = "PLAINTEXT"
+    # The user's shell may be set up for real servers, with TLS and credentials.
+    for name in Settings.model_fields:
+        if name.startswith(("kafka_", "secrets_")) and os.environ.get(variable(name)):
+            variables[variable(name)] = ""
     if "PGSSLMODE" in os.environ:
         variables["RUNMETER_DATABASE_URL"] += "?sslmode=disable"
     return variables
