@@ -6,7 +6,7 @@ from itertools import islice
 
 import pytest
 
-from benchmarks.agent import probe
+from benchmarks.agent import cpu_probe
 from benchmarks.baselines import bare_copy
 from benchmarks.baselines.handwritten import Handwritten
 from benchmarks.baselines.plain import events_in
@@ -76,14 +76,14 @@ def test_bare_copy_stores_the_same_totals(lab):
 
 
 def test_a_span_that_the_sdk_drops_spoils_the_measurement(monkeypatch):
-    runs = list(plans(probe.WARM_UP_RUNS + 10))
-    on_thread_us, in_all_us = probe.with_opentelemetry(runs)
+    runs = list(plans(cpu_probe.WARM_UP_RUNS + 10))
+    on_thread_us, in_all_us = cpu_probe.with_opentelemetry(runs)
     assert 0 < on_thread_us < in_all_us
 
-    export = probe.Encoder.export
-    monkeypatch.setattr(probe.Encoder, "export", lambda self, spans: export(self, spans[1:]))
+    export = cpu_probe.Encoder.export
+    monkeypatch.setattr(cpu_probe.Encoder, "export", lambda self, spans: export(self, spans[1:]))
     with pytest.raises(WrongTotals):
-        probe.with_opentelemetry(runs)
+        cpu_probe.with_opentelemetry(runs)
 
 
 @pytest.mark.parametrize(

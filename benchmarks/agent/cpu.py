@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 
-from benchmarks.agent.probe import PAUSE_S, RUNS_IN_GROUP, WARM_UP_RUNS
+from benchmarks.agent.cpu_probe import PAUSE_S, RUNS_IN_GROUP, WARM_UP_RUNS
 from benchmarks.lab import Lab, python
 from benchmarks.pipeline import Pipeline
 from benchmarks.report import Comparison, Target, comparisons
@@ -19,7 +19,9 @@ def report(lab: Lab) -> Iterator[str]:
     with Pipeline.new(lab) as pipeline:
 
         def probe(library: str) -> list[float]:
-            printed = python("-m", "benchmarks.agent.probe", library, str(runs), env=pipeline.env)
+            printed = python(
+                "-m", "benchmarks.agent.cpu_probe", library, str(runs), env=pipeline.env
+            )
             return list(json.loads(printed))
 
         thread, whole, their_thread, their_whole = lab.median_of(

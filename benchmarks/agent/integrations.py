@@ -1,0 +1,53 @@
+"""The CPU that each integration adds to one model call."""
+
+import json
+from collections.abc import Iterator
+
+from benchmarks.agent.host_probe import CALLS_IN_GROUP
+from benchmarks.agent.hosts import HOSTS
+from benchmarks.agent.provider_stub import INPUT_TOKENS, OUTPUT_TOKENS
+from benchmarks.lab import Lab, python
+from benchmarks.pipeline import Pipeline
+from benchmarks.report import figure, table
+from benchmarks.workload import require
+from runmeter.local.server import HOST, free_port
+
+GROUPS = 15
+# Whatever the shell says, calls go to the stub and nowhere else.
+_OFFLINE = {"no_proxy": HOST, "LANGSMITH_TRACING_V2": "false", "PYDANTIC_AI_NO_BANNER": "1"}
+_CLOSED_PRODUCERS = "SELECT count(*) FROM runmeter.producers WHERE closed"
+_STORED = """SELECT count(*), sum(input_tokens), sum(output_tokens)
+    FROM runmeter.agent_usage_calls WHERE service = $1"""
+
+
+def report(lab: Lab) -> Iterator[str]:
+    groups, port = 1 + lab.sized(GROUPS), free_port()
+    rows = []
+    with (
+        Pipeline.new(lab) as pipeline,
+        lab.start("-m", "benchmarks.agent.provider_stub", str(port), env={}) as stub,
+    ):
+        stub.wait_until(lambda: "ready" in stub.log())
+        for host in HOSTS:
+            probe = (
+                "-m",
+                "benchmarks.agent.host_probe",
+                host,
+                f"http://{HOST}:{port}",
+                str(groups),
+            )
+            bare_us, added_us = json.loads(python(*probe, env=pipeline.env | _OFFLINE))
+            rows.append([host, figure(bare_us), figure(added_us), f"{added_us / bare_us:.0%}"])
+
+        with pipeline.consuming() as worker:
+            pipeline.database.wait_for(_CLOSED_PRODUCERS, len(HOSTS), worker.check)
+        calls = groups * CALLS_IN_GROUP
+        for host in HOSTS:
+            expected = calls, calls * INPUT_TOKENS, calls * OUTPUT_TOKENS
+            require(host, pipeline.database.rows(_STORED, host)[0], expected)
+
+    yield table(["Integration", "µs of CPU for a call, unmetered", "µs added", "Share"], rows)
+    yield (
+        f"Real SDKs against a stub on loopback; medians over groups of {CALLS_IN_GROUP} calls. "
+        "Each call is a run of its own. CPU is the whole process's, delivery to Kafka included."
+    )
