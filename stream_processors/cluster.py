@@ -71,7 +71,8 @@ async def lone_consumer(
     except (errors.KafkaError, TimeoutError) as error:
         raise Unavailable(f"Kafka is unavailable: {error!r}") from None
     finally:
-        await consumer.stop()
+        # In an outage, stop() can hang, or raise CancelledError.
+        await asyncio.wait([asyncio.create_task(consumer.stop())], timeout=TIMEOUT_S)
 
 
 async def describe_topics(consumer: AIOKafkaConsumer, names: Collection[str]) -> dict[str, Topic]:

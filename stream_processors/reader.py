@@ -21,6 +21,9 @@ SURVEY_INTERVAL_S = 3
 # What a record costs beside its value, so that empty ones fill a fetch too.
 _OVERHEAD_BYTES = 300
 _LINGER_S = 0.05
+# Short, so that a rewind is never long in coming.
+_WAIT_S = 0.25
+_DAY_S = 86_400
 _REQUEST_TIMEOUT_S = 5
 _RETRY_DELAY_S = 0.5
 _LOG_INTERVAL_S = 60
@@ -49,6 +52,8 @@ class Reader:
         self, consumer: AIOKafkaConsumer, starts: Mapping[TopicPartition, int] | None = None
     ) -> None:
         unpack_by_record()
+        # Or, while we wait for the database, aiokafka would fill a buffer for every partition.
+        consumer._fetcher._prefetch_backoff = _DAY_S
         self.positions: dict[TopicPartition, int] = {}
         self._consumer = consumer
         self._partitions = sorted(consumer.assignment())
@@ -58,7 +63,8 @@ class Reader:
         self._acknowledged: dict[TopicPartition, int] = {}
         self._out_of_range: set[TopicPartition] = set()
         self._surveyed: dict[TopicPartition, Sighting] = {}
-        self._idled = False
+        # Since the last survey.
+        self._idled, self._read_bytes = False, 0
         self._survey_at = 0.0
         self._quiet_until = 0.0
 
@@ -129,12 +135,11 @@ class Reader:
             while room_bytes > 0:
                 wait_s = max(deadline - time.monotonic(), 0)
                 records = await self._consumer.getmany(
-                    # Short waits, so that a rewind or a survey is never long in coming.
-                    timeout_ms=min(wait_s, 0.25) * 1000,
+                    timeout_ms=min(wait_s, _WAIT_S) * 1000,
                     max_records=room_bytes // MAX_RECORD_BYTES + 1,
                 )
                 if not records:
-                    self._idled = True
+                    self._idled |= not fetch.messages and wait_s >= _WAIT_S
                     break
                 if not fetch.messages:
                     deadline = time.monotonic() + _LINGER_S
@@ -151,6 +156,7 @@ class Reader:
             fetch.messages.clear()
             self._seeks = self.positions | self._seeks
             raise
+        self._read_bytes += FETCH_BYTES - room_bytes
         await self._cover(fetch)
 
     async def _cover(self, fetch: Fetch) -> None:
@@ -179,14 +185,16 @@ class Reader:
             raise KafkaError("No partition has a leader")
         firsts = await self._consumer.beginning_offsets(partitions)
         ends = await self._consumer.end_offsets(partitions)
+        # Under a backlog, a partition may just be waiting its turn.
+        idle = self._idled and self._read_bytes < FETCH_BYTES
         for partition in partitions:
             sighting = self._sight(partition, firsts[partition], ends[partition])
             before = self._surveyed.get(partition)
-            if self._idled and before and before.position == sighting.position < before.end_offset:
+            if idle and before and before.position == sighting.position < before.end_offset:
                 fetch.stuck = True
             self._surveyed[partition] = sighting
             fetch.survey.append(sighting)
-        self._idled = False
+        self._idled, self._read_bytes = False, 0
 
     def _sight(self, partition: TopicPartition, first: int, end: int) -> Sighting:
         truncated = False

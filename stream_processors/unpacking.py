@@ -58,7 +58,10 @@ class _Batches:
         self._start = 0
         self._batches = MemoryRecords(data)
         self.has_next = self._batches.has_next
-        self.size_in_bytes = self._batches.size_in_bytes
+
+    def size_in_bytes(self) -> int:
+        """Told of bytes that make no whole batch, aiokafka would skip an offset."""
+        return 0
 
     def next_batch(self) -> object:
         batch, start = self._batches.next_batch(), self._start

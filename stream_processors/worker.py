@@ -8,19 +8,30 @@ their offsets, and can commit past a record that nobody acknowledged.
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Callable, Coroutine, Mapping
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import faust
-from aiokafka import AIOKafkaConsumer
+from aiokafka import AIOKafkaConsumer, errors
 from faust.app import BootStrategy
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, ConsumerMessage, StreamT
+from mode.utils.futures import maybe_set_exception
 
+from runmeter.errors import InvalidSettings
 from runmeter.settings import Settings
-from runmeter.stream_processors.cluster import reader_options
+from runmeter.stream_processors.cluster import ACCESS_DENIED, reader_options
 from runmeter.stream_processors.reader import Fetch, Reader
 
 _IDLE_S = 0.25
+_REFUSALS = (
+    *ACCESS_DENIED,
+    errors.InconsistentGroupProtocolError,
+    errors.InvalidGroupIdError,
+    errors.InvalidSessionTimeoutError,
+)
+
+log = logging.getLogger("runmeter")
 
 T = TypeVar("T")
 
@@ -74,11 +85,11 @@ class App(faust.App):
         await asyncio.shield(self._failure)
 
     def fail(self, error: BaseException) -> None:
-        if not self._failure.done():
-            self._failure.set_exception(error)
+        """Any thread may call this. The first failure counts."""
+        self._failure.get_loop().call_soon_threadsafe(maybe_set_exception, self._failure, error)
 
     def _crash(self, reason: BaseException) -> None:
-        self._failure.get_loop().call_soon_threadsafe(self.fail, reason)
+        self.fail(reason)
         super()._crash(reason)
 
     async def on_first_start(self) -> None:
@@ -140,6 +151,21 @@ class _ConsumerThread(driver.AIOKafkaConsumerThread):
         if self._reader:
             await self._reader.commit()
 
+    async def check_membership(self) -> None:
+        """After a failure to join, aiokafka waits until somebody asks."""
+        try:
+            self._ensure_consumer()._coordinator.check_errors()
+        except _REFUSALS as error:
+            refusal = InvalidSettings(f"Kafka refuses to let the worker join its group: {error}")
+            cast(App, self.app).fail(refusal)
+        except errors.KafkaError as error:
+            log.warning("op=join_group status=failed cause=%r", error)
+
+    async def on_thread_stop(self) -> None:
+        # aiokafka raises this if it is stopped between two attempts at a fetch.
+        with suppress(asyncio.CancelledError):
+            await super().on_thread_stop()
+
     async def run_here(self, coroutine: Coroutine[Any, Any, T]) -> T:
         return await asyncio.wrap_future(
             asyncio.run_coroutine_threadsafe(coroutine, self.thread_loop)
@@ -171,6 +197,7 @@ class _Consumer(driver.Consumer):
             )
 
     async def force_commit(self, *_: Any, **__: Any) -> bool:
+        await self.thread.run_here(self.thread.check_membership())
         await self.thread.run_here(self.thread.commit_acknowledged())
         return True
 

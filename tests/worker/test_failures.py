@@ -1,6 +1,8 @@
 import asyncio
 
 import pytest
+from aiokafka import AIOKafkaConsumer
+from aiokafka.coordinator.assignors.range import RangePartitionAssignor
 
 from runmeter.errors import InvalidSettings, Unavailable
 from runmeter.local.server import free_port
@@ -52,6 +54,19 @@ def test_a_missing_topic_is_named_and_ends_the_worker(start_worker):
     assert worker.wait(timeout=60) == 1
     (line,) = [line for line in worker.log_path.read_text().splitlines() if "ERROR" in line]
     assert "no.such.topic does not exist" in line
+
+
+async def test_a_group_that_refuses_the_worker_ends_it(events, settings, start_worker):
+    stranger = AIOKafkaConsumer(
+        events.name,
+        **events.servers,
+        group_id=settings.group,
+        partition_assignment_strategy=[RangePartitionAssignor],
+    )
+    async with stranger:
+        worker = start_worker()
+        assert await asyncio.to_thread(worker.wait, timeout=40) == 1
+    assert "refuses to let the worker join" in worker.log_path.read_text()
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,8 @@ OVERRIDES = {
         *("_new_consumer_thread", "getmany", "force_commit", "perform_seek", "verify_event_path")
     ],
     worker._ConsumerThread: [
-        *("_create_worker_consumer", "on_partitions_revoked", "on_partitions_assigned")
+        *("_create_worker_consumer", "on_partitions_revoked", "on_partitions_assigned"),
+        "on_thread_stop",
     ],
 }
 
@@ -38,10 +39,11 @@ async def test_fausts_own_accounting_would_commit_past_an_unacknowledged_record(
     assert consumer._new_offset(partition) == 12
 
 
-def test_workers_share_the_partitions_and_take_over(events, start_worker, finished, settings):
+def test_workers_share_the_partitions_and_take_over(events, start_worker, finished, settings, lag):
     def send():
         return {key for n in range(3) for key in events.send_runs(2, partition=n)}
 
+    assert lag() == 0
     first, second = start_worker(), start_worker()
     eventually(lambda: run_sync(group_size(settings)) == 2)
     keys = send()

@@ -67,6 +67,31 @@ async def test_a_backlog_comes_in_bounded_fetches_that_cover_every_offset(events
     assert offsets == covered == list(range(120))
 
 
+async def test_a_partition_that_gives_an_idle_reader_nothing_is_stuck(
+    events, settings, monkeypatch
+):
+    monkeypatch.setattr("runmeter.stream_processors.reader.SURVEY_INTERVAL_S", 0.5)
+    events.send(b"a")
+    partition = TopicPartition(events.name, 0)
+
+    async def next_survey():
+        while not (fetch := await reader.fetch()).survey:
+            pass
+        return fetch
+
+    async with lone_consumer(settings) as consumer:
+        consumer.assign([partition])
+        consumer.pause(partition)
+        reader = Reader(consumer, {partition: 0})
+        assert not (await next_survey()).stuck
+        while not (await next_survey()).stuck:
+            pass
+        consumer.resume(partition)
+        while not (await reader.fetch()).messages:
+            pass
+        assert not (await next_survey()).stuck
+
+
 async def test_a_corrupt_batch_costs_no_other_records(events, settings, monkeypatch):
     events.send(b"a", b"b")
     getmany = AIOKafkaConsumer.getmany
