@@ -9,6 +9,8 @@ from tests import wire
 from tests.ingest.checks import everything_stored
 from tests.retention.stored import CALL, DAY_MS, aged, days_ago, ids_in, retain, spend
 
+ARRIVED_WHEN_SENT = "UPDATE runmeter.producer_ledger SET arrived_at_ms = sent_at_ms"
+
 
 async def test_expired_turns_are_hidden_at_once_and_leave_no_row(
     database_url, store, history, rows
@@ -81,10 +83,11 @@ async def test_a_clock_far_ahead_neither_keeps_a_turn_nor_moves_the_mark(
 
 
 async def test_a_replay_changes_nothing_after_pruning_or_raising_the_retention(
-    database_url, store, history
+    database_url, store, history, rows
 ):
     records = [wire.record(aged(days), sent_at_ms=days_ago(days)) for days in (50, 40, 1)]
     await wire.store(database_url, *records)
+    rows(ARRIVED_WHEN_SENT)
     assert await history.prune_expired() == 2
     assert len(ids_in(database_url, "producer_ledger")) == 1
 
@@ -119,10 +122,18 @@ async def test_old_rejects_and_producers_go_in_several_transactions(
     monkeypatch.setattr(pruning, "ROWS_PER_TRANSACTION", 2)
     old = [wire.record(sent_at_ms=days_ago(31)) for _ in range(5)]
     await wire.store(database_url, *[b"junk"] * 6, *old, wire.record(producer="live"))
+    rows(ARRIVED_WHEN_SENT)
     rows('UPDATE runmeter.rejected_input SET rejected_at_ms = $1 WHERE "offset" > 0', days_ago(31))
     assert await history.prune_expired() == 0
     assert ids_in(database_url, "producer_ledger") == {"live"}
     assert rows('SELECT "offset" FROM runmeter.rejected_input') == [{"offset": 0}]
+
+
+async def test_a_live_producer_whose_clock_is_far_behind_keeps_its_counts(store, history, rows):
+    await store(aged(1), sent_at_ms=days_ago(40))
+    (before,) = rows("SELECT received FROM runmeter.producers")
+    await history.prune_expired()
+    assert rows("SELECT received FROM runmeter.producers") == [before]
 
 
 async def test_transactions_are_bounded_by_turns_and_by_their_size(store, history, monkeypatch):
