@@ -1,0 +1,118 @@
+"""The audit: from the copy of Kafka and the agents' journals to what every view must say."""
+
+import time
+
+from tests.chaos.agent import SECRET
+from tests.chaos.auditor import journals, loss, views
+from tests.chaos.auditor.books import Rates, gather, into_turns
+from tests.chaos.auditor.evidence import POISON_KEY, Findings
+
+DAY_MS = 86_400_000
+RETENTION_MS = 30 * DAY_MS
+
+_EFFECTIVE_FROM = """
+    SELECT version, coalesce(extract(epoch FROM effective_from) * 1000, 0)
+    FROM runmeter.price_versions
+"""
+_PRUNED_STEPS = """
+    SELECT run_key, sequence, type, iteration, at_ms
+    FROM graveyard.steps, runmeter.unpack_steps(packed)
+"""
+
+
+async def audit(evidence, database):
+    findings = Findings()
+    rates = Rates(evidence.price_files, dict(await database.fetch(_EFFECTIVE_FROM)))
+    steps = list(map(tuple, await database.fetch("TABLE runmeter.run_steps")))
+    pruned_steps = list(map(tuple, await database.fetch(_PRUNED_STEPS)))
+
+    records = await loss.check_kafka(evidence.lives, database, findings)
+    accepted, due = gather(records.accepted), gather(records.due)
+    findings.figures["events that Kafka accepted"] = sum(len(r.events) for r in accepted.values())
+    entries = journals.check_agents(evidence, accepted, findings)
+
+    cutoff_ms = time.time() * 1000 - RETENTION_MS
+    kept = {key: run for key, run in due.items() if run.header["root_started_at_ms"] > cutoff_ms}
+    expired = [run for key, run in due.items() if key not in kept]
+    for run in kept.values():
+        for call in run.calls:
+            call["cost"], call["version"] = rates.price(call, run.header)
+    await _check_pruned(expired, pruned_steps, rates, database, findings)
+    findings.compare("run_steps", steps, _steps_of(kept.values(), first=1))
+
+    turns = into_turns(kept.values())
+    runs = [run for family in turns.values() for run in family.values()]
+    for view, rows in {
+        "agent_usage_calls": views.call_rows(runs),
+        "run_summaries": views.summary_rows(runs, rates),
+        "open_runs": views.open_rows(runs),
+        "agent_usage_turns": views.turn_rows(turns, rates),
+        "agent_sessions": views.series_rows(turns, "session_id"),
+        "agent_jobs": views.series_rows(turns, "job_id"),
+        "spend": views.spend_rows(due.values(), "quarter_hour", 900_000),
+        "spend_days": views.spend_rows(due.values(), "starts_at", DAY_MS, nothing=0),
+    }.items():
+        await _check_view(view, list(rows), database, findings)
+
+    gone = await loss.check_producers(records, due.values(), database, findings)
+    await loss.check_runs(runs, gone, database, findings)
+    await journals.check_completeness(entries, kept, database, findings)
+    _check_for_content(evidence, findings)
+    findings.figures["events stored once"] = sum(len(run.events) for run in due.values())
+    findings.figures["pico-USD spent"] = sum(
+        views.total(r.calls, "cost") or 0 for r in due.values()
+    )
+    return findings
+
+
+async def fingerprint(database):
+    """Changes with any row of usage, or any count of events."""
+    sources = ["run_steps", "agent_usage_calls", "run_summaries", "agent_usage_turns", "spend"]
+    sources = [f"TABLE runmeter.{view}" for view in (*sources, "rejects")]
+    sources.append("SELECT id, emitted, received, dropped FROM runmeter.producers")
+    digest = "SELECT sum(hashtextextended(r::text, 0)) FROM ({}) AS r"
+    return [await database.fetchval(digest.format(source)) for source in sources]
+
+
+def _steps_of(runs, *, first):
+    for run in runs:
+        yield from ((run.key, n, *event[:3]) for n, event in run.events.items() if n >= first)
+
+
+async def _check_view(view, rows, database, findings):
+    columns = ", ".join(rows[0]) if rows else "*"
+    found = await database.fetch(f"SELECT {columns} FROM runmeter.{view}")
+    findings.compare(view, map(tuple, found), (tuple(row.values()) for row in rows))
+    findings.figures[f"rows of {view}"] = len(found)
+
+
+async def _check_pruned(expired, pruned_steps, rates, database, findings):
+    """Leave in the expired runs only what they held when they were pruned, priced as it was then.
+
+    What came later is dropped by design, as is a turn that started before a pruned one.
+    """
+    turns = await database.fetch("SELECT id, started_at_ms FROM graveyard.turns")
+    findings.compare("pruning", [key for key, _ in turns], {key for key, _ in turns})
+    mark_ms = max((started_at_ms for _, started_at_ms in turns), default=0)
+    buried = {step[:2] for step in pruned_steps}
+    calls = await database.fetch("SELECT run_key, sequence, cost_pico_usd FROM graveyard.calls")
+    backfilled = {(key, sequence) for key, sequence, cost in calls if cost is not None}
+    for run in expired:
+        true = run.header["root_started_at_ms"] <= mark_ms
+        findings.require(true, "pruning", run.key, "is neither pruned nor behind the mark")
+        run.events = {n: event for n, event in run.events.items() if (run.key, n) in buried}
+        for call in run.calls:
+            was = (run.key, call["sequence"]) in backfilled
+            call["cost"], _ = rates.price(call, run.header, backfilled=was)
+    findings.compare("pruning", pruned_steps, _steps_of(expired, first=0))
+    findings.figures["turns pruned"] = len(turns)
+
+
+def _check_for_content(evidence, findings):
+    secret = SECRET.encode()
+    findings.require(secret not in evidence.logs, "content", "in a log")
+    for life in evidence.lives:
+        for log in life.records.values():
+            for key, value in log:
+                true = key.startswith(POISON_KEY) or secret not in value
+                findings.require(true, "content", "in a record of", key)

@@ -1,0 +1,64 @@
+"""What the auditor is given, and what it gives back. Nothing in this folder imports runmeter."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass, field
+
+# The key of a poison record. The reason for which it must be refused follows.
+POISON_KEY = b"poison:"
+
+
+@dataclass
+class Life:
+    """A topic from its creation to its deletion."""
+
+    born_at: float
+    # By partition, (key, value) at each offset.
+    records: dict = field(default_factory=lambda: defaultdict(list))
+    deleted_before: Counter = field(default_factory=Counter)
+    # (partition, offsets) that came and went while every worker was frozen.
+    never_read: list = field(default_factory=list)
+
+
+@dataclass
+class Evidence:
+    lives: list
+    # By agent.
+    journals: dict
+    killed: set
+    logs: bytes
+    price_files: list
+
+
+@dataclass
+class Findings:
+    figures: Counter = field(default_factory=Counter)
+    violations: dict = field(default_factory=lambda: defaultdict(list))
+
+    def require(self, holds, check, *details):
+        if not holds:
+            self.violations[check].append(" ".join(map(str, details)))
+
+    def compare(self, check, found, expected):
+        """The two must hold the same tuples, equally often."""
+        found, expected = Counter(found), Counter(expected)
+        if dict.__eq__(found, expected):
+            return
+        odd = [(row, "lacks") for row in expected - found]
+        odd += [(row, "has too many of") for row in found - expected]
+        for row, what in sorted(odd, key=repr):
+            self.require(False, check, what, row)
+
+
+def events_of(record):
+    """(segment, sequence, type, iteration, time, all that the event says)"""
+    for segment in record["segments"]:
+        if start := segment.get("start"):
+            yield segment, 0, "started", 0, start["at_ms"], start
+        for step in segment.get("steps", ()):
+            yield segment, *step, None
+        for call in segment.get("calls", ()):
+            when = call["iteration"], call["at_ms"]
+            yield segment, call["sequence"], "model_finished", *when, call
+        if end := segment.get("end"):
+            kind = "finished" if end["execution_status"] == "completed" else "failed"
+            yield segment, end["sequence"], kind, end["iterations"], end["at_ms"], end
