@@ -12,7 +12,5 @@ SELECT
     call.cache_write_tokens,
     call.reasoning_tokens,
     call.cost_pico_usd
-FROM runmeter.calls AS call
-JOIN runmeter.runs AS run USING (run_key)
-JOIN runmeter.kept_turns AS turn ON turn.id = run.root_id
+FROM runmeter.kept_calls AS call
 WHERE {conditions}

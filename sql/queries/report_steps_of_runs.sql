@@ -6,7 +6,7 @@ SELECT
 FROM unnest($1::text[], $2::integer[], $3::integer[]) AS wanted (run_key, after, most)
 CROSS JOIN LATERAL (
     SELECT step.*
-    FROM runmeter.steps, runmeter.unpack_steps(packed) AS step
+    FROM runmeter.kept_steps AS steps, runmeter.unpack_steps(packed) AS step
     WHERE steps.run_key = wanted.run_key
       AND steps.last_sequence > wanted.after
       AND step.sequence > wanted.after
@@ -14,7 +14,7 @@ CROSS JOIN LATERAL (
     LIMIT wanted.most
 ) AS step
 LEFT JOIN LATERAL (
-    SELECT * FROM runmeter.calls
+    SELECT * FROM runmeter.kept_calls
     WHERE step.type = 'model_finished' AND run_key = wanted.run_key AND sequence = step.sequence
     -- Keeps this a look-up by key, whatever the planner guesses of the steps.
     LIMIT 1

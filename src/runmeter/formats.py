@@ -16,7 +16,7 @@ from runmeter.stream_processors.totals import micro_usd
 
 Row = Mapping[str, Any]
 
-_CENT = 10**10
+_TEN_CENTS = 10**11
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
@@ -82,7 +82,7 @@ def exact_usd(pico_usd: int | None) -> Decimal | None:
 
 
 def dollars(pico_usd: int | None, *, partial: bool = False, short: bool = False) -> str:
-    """An amount for people, rounded once: to the micro-dollar or, if `short`, as its size suits.
+    """An amount for people, rounded once: to the micro-dollar or, if `short` and large, the cent.
 
     `partial` says that it is the known part of a larger cost, so that zero says nothing.
     """
@@ -90,9 +90,7 @@ def dollars(pico_usd: int | None, *, partial: bool = False, short: bool = False)
         return "unknown"
     if pico_usd and not micro_usd(pico_usd):
         return "<$0.000001"
-    places = 6
-    if short and not 0 < pico_usd < _CENT:
-        places = 4 if _CENT <= pico_usd < 100 * _CENT else 2
+    places = 2 if short and not 0 < pico_usd < _TEN_CENTS else 6
     step = 10 ** (12 - places)
     whole, fraction = divmod((pico_usd + step // 2) // step, 10**places)
     return f"${whole:,}.{fraction:0{places}}"

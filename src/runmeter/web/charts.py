@@ -30,7 +30,9 @@ def charts(overview: Overview, filters: Filters) -> dict[str, Chart]:
     ) -> Chart:
         values = [measure(sums) if sums.calls else None for sums in totals]
         texts = list(map(text, values))
-        return _series(label, colour, values, texts, links(filters, **options or {"order": "dearest"}))
+        return _series(
+            label, colour, values, texts, links(filters, **options or {"order": "dearest"})
+        )
 
     def chart(kind: str, unit: str, all_series: list[Chart]) -> Chart:
         return {

@@ -18,7 +18,7 @@ from runmeter.history.reports.sources import Extent
 from runmeter.periods import DAY, QUARTER_HOUR, Period, Unit, round_up
 from runmeter.sinks.database import Connection
 
-TOP = 7
+_RANKED = 8
 _DEAREST_TURNS = 8
 
 
@@ -53,7 +53,7 @@ class Overview:
 async def read_overview(connection: Connection, selection: Selection, by: str) -> Overview:
     check_dimension(by)
     extent = await Extent.read(connection)
-    ranking = await read_report(connection, selection, [by], limit=TOP)
+    ranking = await read_report(connection, selection, [by], limit=_RANKED)
     selection = replace(selection, period=ranking.period)
     shown = selection.period
     if shown.end - shown.start > 366 * DAY:

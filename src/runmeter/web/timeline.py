@@ -76,7 +76,7 @@ def _bars(tree: TurnTree) -> Iterator[Bar]:
         elif step is None:
             yield _run_bar(run)
         elif call := step.call:
-            cost, failed = dollars(call.cost_pico_usd, short=True), call.stop_reason == "error"
+            cost, failed = dollars(call.cost_pico_usd), call.stop_reason == "error"
             times = step.at_ms - call.duration_ms, step.at_ms
             yield Bar("call", line.depth, call.model, *times, call_text(call), cost, failed)
         elif step.type in ("tool_started", "tool_completed", "tool_failed"):
@@ -89,7 +89,7 @@ def _bars(tree: TurnTree) -> Iterator[Bar]:
 
 
 def _run_bar(run: RunInfo) -> Bar:
-    cost = cost_text(run.known_cost_pico_usd, partial=run.cost_status != "known", short=True)
+    cost = cost_text(run.known_cost_pico_usd, partial=run.cost_status != "known")
     end_ms = run.finished_at_ms or run.last_event_at_ms
     failed = run.outcome == "error"
     return Bar("run", run.depth, run.agent, run.started_at_ms, end_ms, run.ending, cost, failed)

@@ -12,16 +12,16 @@ Where = Mapping[str, str | Sequence[str | None] | None]
 
 LABEL = "label:"
 TIME_UNITS: dict[str, Unit] = {"hour": "hour", "day": "day", "month": "month"}
-# Each with its value among calls joined to runs and turns.
+# Each with its value in kept_calls, and in kept_runs or kept_turns if it is theirs.
 DIMENSIONS = {
-    "customer": "turn.customer",
-    "service": "run.service",
-    "agent": "run.agent",
-    "provider": "call.provider",
-    "model": "coalesce(call.response_model, call.model)",
-    "user": "turn.user_id",
-    "session": "turn.session_id",
-    "job": "turn.job_id",
+    "customer": "customer",
+    "service": "service",
+    "agent": "agent",
+    "provider": "provider",
+    "model": "coalesce(response_model, model)",
+    "user": "user_id",
+    "session": "session_id",
+    "job": "job_id",
 }
 # The columns of the spend tables, which outlive retention.
 IN_SPEND = ("customer", "service", "agent", "provider", "model")
@@ -48,7 +48,8 @@ class Selection:
         filters = {}
         for dimension, wanted in (where or {}).items():
             check_dimension(dimension)
-            values = (wanted,) if wanted is None or isinstance(wanted, str) else tuple(wanted)
+            is_several = isinstance(wanted, Iterable) and not isinstance(wanted, str)
+            values: tuple[Any, ...] = tuple(wanted or ()) if is_several else (wanted,)
             if not all(value is None or isinstance(value, str) for value in values):
                 raise InvalidQuery(f"The values of {dimension} must be text.")
             filters[dimension] = values
@@ -118,7 +119,7 @@ def value_sql(dimension: str, arguments: Arguments) -> str:
     if dimension in DIMENSIONS:
         return DIMENSIONS[dimension]
     key = encode_identity(dimension.removeprefix(LABEL))
-    return f"(turn.labels ->> {arguments.add(key, 'text')})"
+    return f"(labels ->> {arguments.add(key, 'text')})"
 
 
 def decoded(stored: str | None) -> str | None:

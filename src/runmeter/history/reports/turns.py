@@ -189,13 +189,13 @@ async def list_turns(
 
 def _has_runs_and_calls(selection: Selection, arguments: Arguments, *, failed: bool) -> list[str]:
     of_calls = selection.conditions(OF_CALLS, arguments)
-    of_calls += ["call.stop_reason = 'error'"] if failed else []
+    of_calls += ["stop_reason = 'error'"] if failed else []
     conditions = selection.conditions(OF_RUNS, arguments) + of_calls
     if not conditions:
         return []
-    join = "JOIN runmeter.calls AS call USING (run_key)" if of_calls else ""
-    where = " AND ".join(["run.root_id = turn.id", *conditions])
-    return [f"EXISTS (SELECT FROM runmeter.runs AS run {join} WHERE {where})"]
+    view = "kept_calls" if of_calls else "kept_runs"
+    where = " AND ".join(["root_id = turn.id", *conditions])
+    return [f"EXISTS (SELECT FROM runmeter.{view} WHERE {where})"]
 
 
 def _cursor(row: Any, order: Order) -> str:

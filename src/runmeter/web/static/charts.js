@@ -2,11 +2,14 @@
 
 const format = (options) => new Intl.NumberFormat("en-US", options).format;
 const short = { notation: "compact", maximumSignificantDigits: 3 };
+const usd = { style: "currency", currency: "USD" };
+const wholeDollars = format({ ...short, ...usd });
+const cents = format({ ...usd, maximumFractionDigits: 9 });
 const AXES = {
-  usd: format({ ...short, style: "currency", currency: "USD" }),
+  usd: (value) => (Number.isInteger(value) ? wholeDollars : cents)(value),
   count: format(short),
   share: format({ style: "percent", maximumSignificantDigits: 3 }),
-  ms: (value) => (value < 1000 ? `${value} ms` : `${value / 1000} s`),
+  ms: (value) => (value && value < 1000 ? `${value} ms` : `${value / 1000} s`),
 };
 
 function colour(name) {

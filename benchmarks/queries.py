@@ -1,0 +1,197 @@
+"""Reading: lookups as the database grows, and reports against the same GROUP BY over the calls."""
+
+import json
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from statistics import median
+from typing import Any, NamedTuple
+from urllib.request import ProxyHandler, build_opener
+
+import click
+
+from benchmarks.database import SETTINGS, Database, new_database
+from benchmarks.lab import Lab, python, scratch_folder
+from benchmarks.report import Comparison, Figure, Target, comparisons, figures
+from benchmarks.workload import WrongTotals
+from runmeter import History
+from runmeter.local.postgres import Postgres
+from runmeter.periods import epoch_ms, parse_period
+
+FEW_TURNS = 10_000
+MANY_TURNS = 1_000_000
+
+_WAYS = ("library", "CLI", "HTTP")
+_AS_QUICK = Target(2, lower_is_better=True)
+_MUCH_QUICKER = Target(20)
+_GROUP_BY = """
+    SELECT {by}, count(*), sum(cost_pico_usd), sum(input_tokens), sum(output_tokens),
+        count(*) FILTER (WHERE cost_status = 'unknown_usage'),
+        count(*) FILTER (WHERE cost_status = 'unknown_price'),
+        count(*) FILTER (WHERE stop_reason = 'error'), sum(duration_ms),
+        sum(cache_read_tokens), sum(cache_write_tokens), sum(reasoning_tokens)
+    FROM runmeter.agent_usage_calls WHERE finished_at_ms >= $1 GROUP BY 1
+"""
+_INDEXES = """
+    SELECT indexrelid::regclass::text, pg_get_indexdef(indexrelid) FROM pg_index
+    WHERE NOT indisunique AND indexrelid::regclass::text LIKE 'runmeter.%'
+"""
+
+
+class Results(NamedTuple):
+    """Each row names its unit."""
+
+    lookups: list[Comparison]
+    reports: list[Comparison]
+    others: list[Figure]
+
+
+class Stored:
+    """A filled database, and the three ways to ask it."""
+
+    def __init__(self, database: Database, history: History, dashboard_url: str) -> None:
+        self.database = database
+        self.history = history
+        self._dashboard_url = dashboard_url
+        self._opener = build_opener(ProxyHandler({}))
+
+    def cli(self, *arguments: str) -> Any:
+        env = _env(self.database)
+        return json.loads(python("-m", "runmeter", *arguments, "--format", "json", env=env))
+
+    def get(self, path: str) -> bytes:
+        with self._opener.open(self._dashboard_url + path) as reply:
+            body: bytes = reply.read()
+        return body
+
+    def lookups(self) -> dict[str, list[Callable[[], object]]]:
+        """Each question in each of the ways."""
+        key = self.database.row("SELECT min(id) FROM runmeter.turns")[0]
+        tree, dearest = self.history.lookup_turn(key), self.history.list_turns(order="dearest")
+        if not (tree and len(tree.runs[0].steps) == 11 and len(dearest.turns) == 50):
+            raise WrongTotals("A lookup did not find what was stored.")
+        questions: dict[str, list[Callable[[], object]]] = {
+            "A turn by its key": [
+                partial(self.history.lookup_turn, key),
+                partial(self.cli, "runs", key),
+                partial(self.get, f"api/runs/{key}"),
+            ]
+        }
+        for order in ("newest", "dearest"):
+            questions[f"The first page, {order} first"] = [
+                partial(self.history.list_turns, order=order),
+                partial(self.cli, "runs", "--order", order),
+                partial(self.get, f"api/runs?period=all&order={order}"),
+            ]
+        return questions
+
+
+def measure(
+    postgres: Postgres, *, few: int = FEW_TURNS, many: int = MANY_TURNS, repeats: int = 3
+) -> Results:
+    """Raises WrongTotals if a report and the calls disagree."""
+    with _stored(postgres, few) as small, _stored(postgres, many) as large:
+        lookups, in_small = [], small.lookups()
+        for question, in_large in large.lookups().items():
+            for way, *asks in zip(_WAYS, in_large, in_small[question], strict=True):
+                ours, theirs = _median_ms(asks, repeats * (2 if way == "CLI" else 15))
+                name = f"{question}, {way}: ms at {many:,} turns"
+                lookups.append(Comparison(name, ours, f"{few:,} turns", theirs, _AS_QUICK))
+        reports = [row for by in ("customer", "model") for row in _report(large, by, repeats)]
+        others = {
+            "The dashboard's first page, 30 days": partial(large.get, ""),
+            "The same in Europe/Berlin": partial(large.get, "?tz=Europe/Berlin"),
+            "A day's report by user": partial(large.history.report, "user", period="yesterday"),
+        }
+        timed = [Figure(name, *_median_ms([ask], repeats), "ms") for name, ask in others.items()]
+    return Results(lookups, reports, timed)
+
+
+def report(lab: Lab) -> Iterator[str]:
+    few, many = lab.sized(FEW_TURNS), lab.sized(MANY_TURNS)
+    yield from _markdown(measure(lab.postgres, few=few, many=many, repeats=lab.repeats))
+
+
+def _markdown(results: Results) -> Iterator[str]:
+    yield comparisons(*results.lookups)
+    yield "The GROUP BY is over the view agent_usage_calls. The CLI's times include its start."
+    yield comparisons(*results.reports)
+    yield figures(*results.others)
+
+
+def _report(stored: Stored, by: str, repeats: int) -> Iterator[Comparison]:
+    since_ms = epoch_ms(parse_period("30d").start)
+    group_by = partial(stored.database.rows, _GROUP_BY.format(by=by), since_ms)
+    asks: list[Callable[[], Any]] = [
+        lambda: [group.as_row() for group in stored.history.report(by).groups],
+        partial(stored.cli, "report", "--by", by),
+        lambda: json.loads(stored.get(f"api/report?by={by}"))["rows"],
+    ]
+    expected = {
+        name: (calls, (int(cost) + 500_000) // 10**6, *tokens)
+        for name, calls, cost, *tokens in (row[:5] for row in group_by())
+    }
+    columns = ("calls", "known_cost_micro_usd", "input_tokens", "output_tokens")
+    [theirs] = _median_ms([group_by], repeats, warm=True)
+    for way, ask in zip(_WAYS, asks, strict=True):
+        if not expected or {row[by]: tuple(row[c] for c in columns) for row in ask()} != expected:
+            raise WrongTotals(f"The report by {by} through {way} differs from the calls.")
+        [ours] = _median_ms([ask], repeats * 2, warm=True)
+        name = f"30 days by {by}, {way}: reports a minute"
+        yield Comparison(name, 60_000 / ours, "GROUP BY", 60_000 / theirs, _MUCH_QUICKER)
+
+
+def _median_ms(asks: list[Callable[[], Any]], repeats: int, *, warm: bool = False) -> list[float]:
+    """They take turns, so that a busy moment slows each alike."""
+    times_ms: list[list[float]] = [[] for _ in asks]
+    for _ in range(repeats + (not warm)):
+        for ask, own in zip(asks, times_ms, strict=True):
+            began = time.perf_counter()
+            ask()
+            own.append(1000 * (time.perf_counter() - began))
+    return [median(own[-repeats:]) for own in times_ms]
+
+
+def fill(database: Database, turns: int) -> None:
+    python("-m", "runmeter", "init", "--retention=31d", "--no-topic", env=_env(database))
+    database.execute("SET jit = off; SET work_mem = '256MB'; SET maintenance_work_mem = '256MB'")
+    # Building an index afterwards is quicker than keeping it up.
+    indexes = database.rows(_INDEXES)
+    database.execute("".join(f"DROP INDEX {name};" for name, _ in indexes))
+    database.execute(Path(__file__).with_suffix(".sql").read_text().format(turns=turns))
+    database.execute("".join(f"{definition};" for _, definition in indexes))
+    for statement in ("RESET work_mem", "VACUUM ANALYZE", "CHECKPOINT"):
+        database.execute(statement)
+
+
+def _env(database: Database) -> dict[str, str]:
+    return {"RUNMETER_DATABASE_URL": database.url}
+
+
+@contextmanager
+def _stored(postgres: Postgres, turns: int) -> Iterator[Stored]:
+    with new_database(postgres) as database, History(database.url) as history:
+        fill(database, turns)
+        serve = [sys.executable, "-m", "runmeter", "serve", "--port=0"]
+        with subprocess.Popen(serve, env=_env(database), stdout=subprocess.PIPE, text=True) as web:
+            try:
+                assert web.stdout
+                yield Stored(database, history, web.stdout.readline().split()[-1])
+            finally:
+                web.terminate()
+
+
+@click.command()
+@click.option("--turns", default=MANY_TURNS, show_default=True, help="In the larger database.")
+def main(turns: int) -> None:
+    """Run this part alone. It needs no Kafka."""
+    with scratch_folder() as folder, Postgres(folder, settings=SETTINGS) as postgres:
+        click.echo("\n\n".join(_markdown(measure(postgres, many=turns))))
+
+
+if __name__ == "__main__":
+    main()
