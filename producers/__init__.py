@@ -6,7 +6,7 @@ The `sender` thread packs `records` and hands them to one of the `destinations`.
 
 from runmeter.producers.current import current_run
 from runmeter.producers.meter import Meter, Stats
-from runmeter.producers.model_call import ModelCall
+from runmeter.producers.model_call import ModelCall, current_call
 from runmeter.producers.outlet import FlushResult
 from runmeter.producers.run import Run
 from runmeter.producers.tool_call import ToolCall
@@ -23,5 +23,6 @@ __all__ = [
     "Stats",
     "ToolCall",
     "Usage",
+    "current_call",
     "current_run",
 ]

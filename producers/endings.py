@@ -33,10 +33,10 @@ class Block(ABC):
         self.end(error)
 
     async def __aenter__(self) -> Self:
-        return self
+        return self.__enter__()
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self.end(error)
+        self.__exit__(kind, error, traceback)
 
 
 def execution_status(error: BaseException | None) -> ExecutionStatus:

@@ -1,9 +1,10 @@
 """A model call, which begins when it is made and is emitted with its usage when it ends."""
 
 from collections.abc import AsyncIterable, Iterable
+from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, get_args, overload
+from typing import TYPE_CHECKING, Any, Self, get_args, overload
 
 from runmeter.contract.limits import MAX_SEQUENCE
 from runmeter.contract.wire import Call, StopReason
@@ -22,11 +23,20 @@ if TYPE_CHECKING:
 _STOP_REASONS = get_args(StopReason)
 _STANDARD_TIERS = ("standard", "default", "")
 
+_entered: "ContextVar[ModelCall | None]" = ContextVar("runmeter_call", default=None)
+
+
+def current_call() -> "ModelCall | None":
+    """The open model call whose `with` block this code is in. Integrations leave it to count."""
+    call = _entered.get()
+    return call if call is not None and call._open else None
+
 
 class ModelCall(Block):
     """One attempt at a model. If nothing is recorded, its usage and cost are unknown."""
 
     __slots__ = (
+        "__weakref__",
         "_began_at_ms",
         "_ending",
         "_iteration",
@@ -70,6 +80,23 @@ class ModelCall(Block):
             self._open = True
         except Exception as bug:
             report_bug(bug)
+
+    @property
+    def provider(self) -> str:
+        return self._provider
+
+    @property
+    def model(self) -> str:
+        return self._model
+
+    def __enter__(self) -> Self:
+        _entered.set(self)
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if _entered.get() is self:
+            _entered.set(None)
+        self.end(error)
 
     def record(self, response: object) -> None:
         """Take the usage from an SDK's response, its dict, or a `Usage`. The last one counts."""
