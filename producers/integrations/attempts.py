@@ -1,0 +1,184 @@
+"""One request of an instrumented client, whichever SDK sends it."""
+
+import weakref
+from contextvars import ContextVar
+from dataclasses import dataclass
+
+from runmeter.producers import Meter, ModelCall, Run, current_call
+from runmeter.producers.faults import log
+from runmeter.producers.integrations.count_once import (
+    Sighting,
+    is_same_call,
+    leave_receipt,
+)
+from runmeter.producers.integrations.options import Options
+from runmeter.producers.integrations.scopes import active_scopes, innermost, run_of
+from runmeter.producers.integrations.shield import Failed, Unwinding, shielded
+from runmeter.producers.readers import Reading, StreamReader, read
+from runmeter.producers.values import time_ms
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """What a request asks for."""
+
+    options: Options
+    provider: str
+    model: str
+    is_embedding: bool = False
+    is_stream: bool = False
+    omits_usage: bool = False
+
+
+class Operation:
+    """One call of an SDK's method. Outside any run, its attempts share a run of their own."""
+
+    def __init__(self) -> None:
+        self.run: Run | None = None
+        self.last: Attempt | None = None
+
+    def __enter__(self) -> None:
+        self._token = _operation.set(self)
+
+    @shielded
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        run, last, self.run, self.last = self.run, self.last, None, None
+        if run and last:
+            if last.open and error is None:
+                last.own_run = run
+            else:
+                last.end(error)
+                run.end(error)
+        # A coroutine that is never finished is closed by the collector, in some other context.
+        if _operation.get() is self:
+            _operation.reset(self._token)
+
+
+_operation: ContextVar[Operation | None] = ContextVar("runmeter_operation", default=None)
+_attempt_of: weakref.WeakKeyDictionary[ModelCall, "Attempt"] = weakref.WeakKeyDictionary()
+_warned: weakref.WeakSet[Meter] = weakref.WeakSet()
+
+
+class Attempt:
+    """Begins when the request is sent, and ends with its answer, or when that is dropped."""
+
+    open = False
+
+    def __init__(self, target: Target) -> None:
+        self.target = target
+        self.own_run: Run | None = None
+        self._began_at_ms = self._ended_at_ms = time_ms()
+        self._reading = Reading()
+        self._stream: StreamReader | None = None
+        self._status = 0
+        self._error: BaseException | None = None
+        self._unwinding = Unwinding()
+        self._run = self._find_run()
+        self._by_hand = self._take_hand_written_call()
+        self._call = None if self._by_hand else self._begin_call()
+        self.open = True
+
+    @shielded
+    def record(self, response: object) -> None:
+        self._reading = read(self.target.provider, response)
+
+    @shielded
+    def feed(self, chunk: object) -> None:
+        if self._stream is None:
+            self._stream = StreamReader(self.target.provider)
+        self._stream.feed(chunk)
+
+    def refuse(self, status: int, error: BaseException | None = None) -> None:
+        """The answer was an HTTP error."""
+        self._status = status
+        self.end(error or Failed())
+
+    @shielded
+    def leave(self) -> None:
+        """The answer was closed before its last byte, as an SDK does once it has seen enough."""
+        if not self.open:
+            return
+        error = self._unwinding.error() or GeneratorExit()
+        if self._stream and isinstance(error, GeneratorExit):
+            reading = self._stream.reading(cut=True)
+            if reading.counts or reading.stop_reason:
+                self.end(cut=True)
+        self.end(error)
+
+    @shielded
+    def end(self, error: BaseException | None = None, *, cut: bool = False) -> None:
+        if not self.open:
+            return
+        self.open = False
+        self._ended_at_ms = time_ms()
+        if self._stream:
+            self._reading = self._stream.reading(cut=cut or error is not None)
+        leave_receipt(self._began_at_ms, self._reading)
+        if self._call:
+            self._settle(self._call, error)
+        elif error:
+            # Not the error itself, whose traceback would keep the host's block alive.
+            self._error = Failed()
+        elif self._reading.counts and self._by_hand and (call := self._by_hand()):
+            call.record(self._reading)
+        if self.own_run:
+            self.own_run.end(error)
+        if self.target.omits_usage and error is None and not self._reading.counts:
+            _warn_of_omitted_usage(self.target.options.meter)
+
+    def __del__(self) -> None:
+        self.leave()
+
+    def _find_run(self) -> Run:
+        scopes = active_scopes()
+        for scope in scopes:
+            if not isinstance(scope, Sighting):
+                scope.cover()
+            # A chat model may embed its prompt first, to look it up in a cache.
+            elif not self.target.is_embedding:
+                scope.cover_with(self.leave)
+        if run := run_of(innermost(scopes)):
+            return run
+        operation = _operation.get()
+        run = (operation and operation.run) or self.target.options.meter.run(self.target.provider)
+        if operation:
+            operation.run, operation.last = run, self
+        else:
+            self.own_run = run
+        return run
+
+    def _take_hand_written_call(self) -> weakref.ref[ModelCall] | None:
+        """The host's block stands for the first attempt that succeeds, or else the last."""
+        call = current_call()
+        if call is None or not is_same_call(call, self.target.provider, self.target.model):
+            return None
+        if earlier := _attempt_of.get(call):
+            if earlier._error is None:
+                return None
+            earlier._settle(earlier._begin_call(), earlier._error)
+        _attempt_of[call] = self
+        return weakref.ref(call)
+
+    def _begin_call(self) -> ModelCall:
+        target = self.target
+        return self._run.model_call(target.provider, target.model, at_ms=self._began_at_ms)
+
+    def _settle(self, call: ModelCall, error: BaseException | None) -> None:
+        call.record(self._reading)
+        if self.target.options.refusals_are_free and 400 <= self._status < 500:
+            call.not_billed()
+        call.end(error, at_ms=self._ended_at_ms)
+
+
+@shielded
+def begin_attempt(target: Target) -> Attempt:
+    return Attempt(target)
+
+
+def _warn_of_omitted_usage(meter: Meter) -> None:
+    if meter not in _warned:
+        _warned.add(meter)
+        log.warning(
+            "A chat completion was streamed without usage, so its tokens and cost are unknown. "
+            'Pass stream_options={"include_usage": True}.'
+        )

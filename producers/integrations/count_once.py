@@ -1,0 +1,140 @@
+"""Decides who counts a model call that several integrations see.
+
+In order of precedence:
+
+1. the host's own `with run.model_call(...)` block;
+2. a provider's client, which sees every attempt and the provider's own words;
+3. a framework's integration;
+4. a span, and of nested spans the innermost.
+
+The outer ones learn of the call first, so they hold it back as a `Sighting` until its answer
+begins. Whoever counts it meanwhile covers them. They find each other through context variables,
+which keeps concurrent calls apart.
+"""
+
+from collections import deque
+from collections.abc import Callable
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
+from weakref import WeakMethod
+
+from runmeter.producers import ModelCall, current_call
+from runmeter.producers.integrations.options import Options
+from runmeter.producers.integrations.scopes import Outer, Scope, active_scopes, finders
+from runmeter.producers.readers import Reading
+
+_MAX_RECEIPTS = 4096
+
+_sightings: ContextVar[tuple["Sighting", ...]] = ContextVar("runmeter_sightings", default=())
+
+
+def is_same_call(by_hand: ModelCall | None, provider: str, model: str) -> bool:
+    """Whether the host's block can be about this call. It may spell one of the names its way."""
+    return by_hand is not None and (by_hand.provider == provider or by_hand.model == model)
+
+
+class Sighting(Scope):
+    """A model call that a framework has announced, and that nobody has counted yet."""
+
+    def __init__(self, options: Options, outer: Outer, provider: str, model: str) -> None:
+        super().__init__(options.meter, outer, fallback=provider)
+        self.provider = options.provider or provider
+        self.model = model
+        self.pending = True
+        self._covered = is_same_call(current_call(), self.provider, model)
+        # For a client that the host has not instrumented, if it turns out to make this call.
+        self.options = None if self._covered else replace(options, presumed_provider=provider)
+        self._call: ModelCall | None = None
+        self._leave_attempt: WeakMethod[Callable[[], None]] | None = None
+
+    def announce(self, *, in_batch: bool = False) -> None:
+        """Cover the scopes around this one, and let the code that follows find it.
+
+        The calls of a batch are announced one after the other, but none is inside another.
+        """
+        for scope in active_scopes():
+            if not (in_batch and isinstance(scope, Sighting)):
+                scope.cover()
+        _sightings.set((*pending_sightings(), self))
+
+    def cover(self) -> None:
+        if self.pending:
+            self._covered = True
+
+    def cover_with(self, leave_attempt: Callable[[], None]) -> None:
+        """A client counts the call. The framework may drop its stream without closing it."""
+        self.cover()
+        self._leave_attempt = WeakMethod(leave_attempt)
+
+    def begin(self) -> None:
+        """The answer has begun, so any call that is made from now on is another."""
+        if self.pending:
+            self.pending = False
+            if not self._covered:
+                self._call = self.run().model_call(
+                    self.provider, self.model, at_ms=self.began_at_ms
+                )
+
+    def record(self, reading: Reading) -> None:
+        self.begin()
+        if self._call is not None:
+            self._call.record(reading)
+            leave_receipt(self.began_at_ms, reading)
+
+    def end(self, error: BaseException | None = None, at_ms: int | None = None) -> None:
+        self.begin()
+        if self._call is not None:
+            self._call.end(error)
+        if self._leave_attempt and (leave := self._leave_attempt()):
+            leave()
+        super().end(error, at_ms)
+
+
+def pending_sightings() -> list[Sighting]:
+    return [sighting for sighting in _sightings.get() if sighting.pending]
+
+
+def sighted_options() -> Options | None:
+    """The options of the call that a framework is about to make in this context."""
+    for sighting in reversed(_sightings.get()):
+        if sighting.pending:
+            return sighting.options
+    return None
+
+
+def sighted_since(scope: Scope) -> bool:
+    """Whether a framework has announced a call in this context since `scope` began."""
+    return any(sighting.order > scope.order for sighting in _sightings.get())
+
+
+finders.append(pending_sightings)
+
+
+@dataclass(slots=True)
+class _Receipt:
+    began_at_ms: int
+    tokens: tuple[int | None, int | None]
+    taken: bool = False
+
+
+_receipts: deque[_Receipt] = deque(maxlen=_MAX_RECEIPTS)
+
+
+def leave_receipt(began_at_ms: int, reading: Reading) -> None:
+    """Note a counted call, for a span that no context links to it."""
+    _receipts.append(_Receipt(began_at_ms, _tokens(reading)))
+
+
+def take_receipt(since_ms: int, reading: Reading) -> bool:
+    """Whether a call with these very tokens began since then, and has been counted."""
+    tokens = _tokens(reading)
+    # The earliest, which leaves the later ones to spans that began later.
+    for receipt in tuple(_receipts):
+        if receipt.began_at_ms >= since_ms and receipt.tokens == tokens and not receipt.taken:
+            receipt.taken = True
+            return True
+    return False
+
+
+def _tokens(reading: Reading) -> tuple[int | None, int | None]:
+    return reading.counts.get("input_tokens"), reading.counts.get("output_tokens")

@@ -1,0 +1,165 @@
+"""OpenTelemetry: `tracer_provider.add_span_processor(MeterSpanProcessor(meter))`."""
+
+import weakref
+from collections.abc import Iterator
+
+from opentelemetry import trace
+from opentelemetry.context import Context
+from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
+
+from runmeter.producers import Meter, current_call
+from runmeter.producers.integrations import count_once, span_attributes
+from runmeter.producers.integrations.scopes import (
+    OpenScopes,
+    Scope,
+    active_scopes,
+    finders,
+    innermost,
+)
+from runmeter.producers.integrations.shield import Failed, Unwinding, shielded
+from runmeter.producers.integrations.span_attributes import Attributes, kind_of
+
+_MODEL_KINDS = ("model", "embedding")
+
+
+class _SpanScope(Scope):
+    """An open span of any kind: many say what they are only when they end."""
+
+    provisional = True
+
+    def __init__(self, meter: Meter, span: Span, agent: str, provider: str | None) -> None:
+        self._parent = _open.get(_key(span.parent))
+        around = [*active_scopes(), *filter(None, [self._parent])]
+        super().__init__(meter, innermost(around), fallback=agent)
+        self.began_at_ms = (span.start_time or 0) // 1_000_000
+        self.unwinding = Unwinding()
+        self._provider = provider
+        self._trace_id = trace.format_trace_id(span.context.trace_id)
+        # Weakly, so that a span which is never ended keeps no content alive.
+        self._span: weakref.ref[ReadableSpan] = weakref.ref(span)
+        self._by_hand = current_call()
+        self._covered = any(isinstance(s, count_once.Sighting) and s.pending for s in around)
+        # A framework's own integration reports its agents and tools.
+        self._in_framework: bool = any(
+            scope._in_framework if isinstance(scope, _SpanScope) else True for scope in around
+        )
+        self._announced = kind_of(self._attributes()) in _MODEL_KINDS
+        if self._announced:
+            self._cover_parent()
+
+    def is_run(self) -> bool:
+        attributes = self._attributes()
+        if self.agent is None and kind_of(attributes) == "agent" and not self._in_framework:
+            self.agent = span_attributes.agent_of(attributes) or self.fallback
+            # A request's span around an agent need not be a run too.
+            while isinstance(outer := self.outer, _SpanScope) and not outer._has_run():
+                self.outer = outer.outer
+        return super().is_run()
+
+    def _has_run(self) -> bool:
+        return self.own_run is not None or self.is_run()
+
+    def attribution(self) -> dict[str, str]:
+        session = span_attributes.session_of(self._attributes())
+        return {"trace_id": self._trace_id} | ({"session": session} if session else {})
+
+    def cover(self) -> None:
+        scope: _SpanScope | None = self
+        # Calls that a tool or an agent makes are not the call of a model span around it.
+        while scope and kind_of(scope._attributes()) not in ("tool", "agent"):
+            scope._covered = True
+            scope = scope._parent
+
+    def finish(self, span: ReadableSpan, error: BaseException | None) -> None:
+        self._span = weakref.ref(span)
+        self.end(error, (span.end_time or 0) // 1_000_000)
+
+    def end(self, error: BaseException | None = None, at_ms: int | None = None) -> None:
+        attributes = self._attributes()
+        kind = kind_of(attributes)
+        if kind in _MODEL_KINDS or self._announced:
+            self._cover_parent()
+            self._count_call(attributes, error, at_ms)
+        elif self._in_framework or self.gave_way:
+            pass
+        elif kind == "tool":
+            self.run().tool_call(at_ms=self.began_at_ms).end(error, at_ms=at_ms)
+        elif kind == "agent" and span_attributes.OPERATION in attributes:
+            self.run()
+        super().end(error, at_ms)
+
+    def _count_call(
+        self, attributes: Attributes, error: BaseException | None, at_ms: int | None
+    ) -> None:
+        provider, model = span_attributes.model_of(attributes)
+        provider = self._provider or provider
+        if self._covered or count_once.is_same_call(self._by_hand, provider, model):
+            return
+        if self._announced and span_attributes.is_lookup(attributes):
+            return
+        reading = span_attributes.read_span(provider, attributes)
+        if self._announced or span_attributes.OPENINFERENCE_KIND not in attributes:
+            count_once.leave_receipt(self.began_at_ms, reading)
+        # The rest are written by a callback, and are not the current span while the call is made.
+        elif count_once.sighted_since(self) or count_once.take_receipt(self.began_at_ms, reading):
+            return
+        call = self.run().model_call(provider, model, at_ms=self.began_at_ms)
+        call.record(reading)
+        call.end(error, at_ms=at_ms)
+
+    def _cover_parent(self) -> None:
+        if self._parent:
+            self._parent.cover()
+
+    def _attributes(self) -> Attributes:
+        span = self._span()
+        return (span and span.attributes) or {}
+
+
+# Shared, so that of two processors the first counts.
+_open: OpenScopes[_SpanScope] = OpenScopes()
+
+
+class MeterSpanProcessor(SpanProcessor):
+    """Counts the model and tool spans of GenAI and OpenInference instrumentations.
+
+    They land in the current run, else in a run of their agent span or of their outermost span.
+    `agent` names a run whose span does not. `provider` overrides the prefix of the price keys.
+    """
+
+    def __init__(
+        self, meter: Meter, *, agent: str = "opentelemetry", provider: str | None = None
+    ) -> None:
+        self._meter = meter
+        self._agent = agent
+        self._provider = provider
+
+    @shielded
+    def on_start(self, span: Span, parent_context: Context | None = None) -> None:
+        if not _open.get(key := _key(span.context)):
+            _open.add(key, _SpanScope(self._meter, span, self._agent, self._provider))
+
+    @shielded
+    def on_end(self, span: ReadableSpan) -> None:
+        if scope := _open.pop(_key(span.context)):
+            error = scope.unwinding.error()
+            # A cancellation leaves a span's status unset.
+            if error is None or isinstance(error, Exception):
+                failed = span.status.status_code is trace.StatusCode.ERROR
+                error = (error or Failed()) if failed else None
+            scope.finish(span, error)
+
+    def force_flush(self, timeout_millis: int = 30_000) -> bool:
+        result = self._meter.flush(timeout_millis / 1000)
+        return result is None or result.status == "complete"
+
+
+def _key(context: trace.SpanContext | None) -> tuple[int, int] | None:
+    return (context.trace_id, context.span_id) if context else None
+
+
+def _running() -> Iterator[Scope | None]:
+    yield _open.get(_key(trace.get_current_span().get_span_context()))
+
+
+finders.append(_running)

@@ -1,0 +1,60 @@
+"""Hooks methods of an SDK's client.
+
+A hook goes on the class, once, as a closure on a client would go on serving that client from
+every shallow copy of it. It acts only for a client that carries our options, or that is making
+a call which a framework's integration has announced.
+"""
+
+import inspect
+from collections.abc import Callable
+from functools import partial, wraps
+from typing import Any, TypeAlias
+
+from runmeter.errors import InvalidSettings
+from runmeter.producers.integrations.attempts import Operation
+from runmeter.producers.integrations.count_once import sighted_options
+from runmeter.producers.integrations.options import Options
+
+# Is given the options, the client, its original method, and that method's arguments.
+Hook: TypeAlias = Callable[..., Any]
+
+OPTIONS = "_runmeter_options"
+_HOOKED = "_runmeter_hooked"
+
+
+def hook_methods(kind: type, hooks: dict[str, Hook]) -> None:
+    for name, hook in hooks.items():
+        if (method := getattr(kind, name, None)) is None:
+            raise InvalidSettings(
+                f"This version of {kind.__name__} cannot be instrumented, as it has no {name}. "
+                "Meter its calls with run.model_call() instead."
+            )
+        if not hasattr(method, _HOOKED):
+            setattr(kind, name, _hooked(method, hook))
+
+
+def _hooked(method: Any, hook: Hook) -> Any:
+    def call(client: Any, *args: Any, **kwargs: Any) -> Any:
+        if options := vars(client).get(OPTIONS) or sighted_options():
+            return hook(options, client, partial(method, client), *args, **kwargs)
+        return method(client, *args, **kwargs)
+
+    async def call_async(client: Any, *args: Any, **kwargs: Any) -> Any:
+        return await call(client, *args, **kwargs)
+
+    hooked = wraps(method)(call_async if inspect.iscoroutinefunction(hook) else call)
+    setattr(hooked, _HOOKED, True)
+    return hooked
+
+
+def as_operation(options: Options, client: Any, method: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """The hook of the method that holds an SDK's retry loop."""
+    with Operation():
+        return method(*args, **kwargs)
+
+
+async def as_async_operation(
+    options: Options, client: Any, method: Any, /, *args: Any, **kwargs: Any
+) -> Any:
+    with Operation():
+        return await method(*args, **kwargs)

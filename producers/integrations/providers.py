@@ -1,0 +1,81 @@
+"""Which provider's prices apply, from an address or from a framework's name for it."""
+
+import re
+from functools import lru_cache
+from urllib.parse import urlsplit
+
+_DOMAINS = {
+    "openai.com": "openai",
+    "anthropic.com": "anthropic",
+    "googleapis.com": "google",
+    "azure.com": "azure",
+    "azure.us": "azure",
+    "azure-api.net": "azure",
+    "cognitive.microsoft.com": "azure",
+    "x.ai": "xai",
+    "mistral.ai": "mistral",
+    "deepseek.com": "deepseek",
+    "groq.com": "groq",
+    "openrouter.ai": "openrouter",
+    "cohere.ai": "cohere",
+    "cohere.com": "cohere",
+    "ollama.com": "ollama",
+    "cerebras.ai": "cerebras",
+    "deepinfra.com": "deepinfra",
+    "fireworks.ai": "fireworks",
+    "github.ai": "github",
+    "huggingface.co": "huggingface",
+    "moonshot.ai": "moonshotai",
+    "nvidia.com": "nvidia",
+    "perplexity.ai": "perplexity",
+    "sambanova.ai": "sambanova",
+    "together.ai": "together",
+    "together.xyz": "together",
+}
+_BEDROCK_HOST = re.compile(r"(^|\.)bedrock[\w-]*\..+\.(amazonaws\.com|api\.aws)$")
+_OLLAMA_PORT = ":11434"
+
+# A name that holds one of these words means that provider. The first match wins.
+_WORDS = {
+    "azure": "azure",
+    "az.ai": "azure",
+    "foundry": "azure",
+    "bedrock": "bedrock",
+    "vertex": "google",
+    "gemini": "google",
+    "google": "google",
+    "gcp.": "google",
+    "mistral": "mistral",
+    "anthropic": "anthropic",
+    "openai": "openai",
+}
+_SPELLINGS = {"aws": "bedrock", "x_ai": "xai", "x-ai": "xai", "grok": "xai"}
+
+
+@lru_cache(maxsize=256)
+def provider_named(name: str) -> str:
+    """Our name for a provider, such as `google` for `gcp.vertex_ai` or `AnthropicVertex`."""
+    name = name.lower()
+    return next((ours for word, ours in _WORDS.items() if word in name), _SPELLINGS.get(name, name))
+
+
+def provider_at(address: object) -> str | None:
+    """The provider that is known to serve a URL or host. None for a gateway or a stranger."""
+    if not address:
+        return None
+    text = str(address)
+    try:
+        location = urlsplit(text if "//" in text else f"//{text}").netloc
+    except ValueError:
+        return None
+    return _provider_on(location.rpartition("@")[2].lower())
+
+
+@lru_cache(maxsize=256)
+def _provider_on(location: str) -> str | None:
+    if location.endswith(_OLLAMA_PORT):
+        return "ollama"
+    host = "." + location.partition(":")[0].rstrip(".")
+    if _BEDROCK_HOST.search(host):
+        return "bedrock"
+    return next((name for domain, name in _DOMAINS.items() if host.endswith(f".{domain}")), None)

@@ -1,0 +1,158 @@
+"""Finds the run that a call belongs to.
+
+Callbacks cannot open a `with` block, so they cannot set `current_run()`. Each framework has its
+own idea of what is running, though, and its integration adds a finder that asks it.
+"""
+
+import itertools
+import threading
+from collections.abc import Callable, Hashable, Iterable
+from typing import Generic, TypeVar
+
+from runmeter.producers import Meter, Run, current_run
+from runmeter.producers.faults import warn
+from runmeter.producers.values import time_ms
+
+MAX_OPEN_SCOPES = 100_000
+
+finders: list[Callable[[], Iterable["Scope | None"]]] = []
+_order = itertools.count()
+
+
+class Scope:
+    """Something that a framework has open: an agent, a step, a tool, a model call or a span.
+
+    One with an `agent` is a run. So is one with nothing around it, under its `fallback` name.
+    The run begins when it is first asked for.
+    """
+
+    # A span may only repeat what a framework's own integration is about to report.
+    provisional = False
+    gave_way = False
+
+    def __init__(
+        self, meter: Meter, outer: "Outer", *, fallback: str, agent: str | None = None
+    ) -> None:
+        self.meter = meter
+        self.agent = agent
+        self.fallback = fallback
+        self.outer = outer
+        self.host_run = current_run()
+        self.order = next(_order)
+        self.began_at_ms = time_ms()
+        self.own_run: Run | None = None
+        self._ending: tuple[BaseException | None, int] | None = None
+        self._lock = threading.RLock()
+
+    def run(self) -> Run:
+        scope = self
+        while not scope.is_run():
+            if not isinstance(scope.outer, Scope):
+                return scope.outer or scope._begin_run()
+            scope = scope.outer
+        return scope._begin_run()
+
+    def is_run(self) -> bool:
+        return self.agent is not None
+
+    def attribution(self) -> dict[str, str]:
+        """Keywords of `Meter.run`, for a run that begins a turn."""
+        return {}
+
+    def cover(self) -> None:
+        """A model call that is being made in this scope is counted by someone else."""
+
+    def end(self, error: BaseException | None = None, at_ms: int | None = None) -> None:
+        with self._lock:
+            if self.own_run is None:
+                self._ending = error, time_ms(at_ms)
+                return
+        self.own_run.end(error, at_ms=at_ms)
+
+    def _begin_run(self) -> Run:
+        with self._lock:
+            if self.own_run is None:
+                name, at_ms = self.agent or self.fallback, self.began_at_ms
+                if above := run_of(self.outer):
+                    self.own_run = above.child(name, at_ms=at_ms)
+                else:
+                    self.own_run = self.meter.run(name, at_ms=at_ms, **self.attribution())  # type: ignore[arg-type]
+                if self._ending:
+                    self.own_run.end(self._ending[0], at_ms=self._ending[1])
+            return self.own_run
+
+
+Outer = Scope | Run | None
+
+
+def active_scopes() -> list[Scope]:
+    """What the frameworks say that the calling code is in."""
+    return [scope for find in finders for scope in find() if scope is not None]
+
+
+def innermost(scopes: Iterable[Scope]) -> Outer:
+    """The latest of `scopes`, unless the host has since entered a run of its own."""
+    run = current_run()
+    inner: Scope | None = None
+    for scope in scopes:
+        if (run is None or scope.host_run is run) and (inner is None or scope.order > inner.order):
+            inner = scope
+    return inner or run
+
+
+def below(parent: Scope | None) -> Outer:
+    """Where a framework's new scope hangs, given its parent in that framework."""
+    if parent is not None:
+        return innermost([parent])
+    outer = innermost(active_scopes())
+    while isinstance(outer, Scope) and outer.provisional and outer.own_run is None:
+        outer.gave_way = True
+        outer = outer.outer
+    return outer
+
+
+def run_of(outer: Outer) -> Run | None:
+    return outer.run() if isinstance(outer, Scope) else outer
+
+
+class ToolScope(Scope):
+    """One use of a tool. What the tool calls belongs to the same run."""
+
+    def __init__(self, meter: Meter, outer: Outer, *, fallback: str) -> None:
+        super().__init__(meter, outer, fallback=fallback)
+        self._call = self.run().tool_call()
+
+    def end(self, error: BaseException | None = None, at_ms: int | None = None) -> None:
+        self._call.end(error)
+        super().end(error, at_ms)
+
+
+class NeverEnded(Exception):
+    """The framework did not say how a scope ended."""
+
+
+S = TypeVar("S", bound=Scope)
+
+
+class OpenScopes(Generic[S]):
+    """Scopes by the framework's id for them. When it is full, the oldest are given up."""
+
+    def __init__(self) -> None:
+        self._scopes: dict[Hashable, S] = {}
+
+    def __len__(self) -> int:
+        return len(self._scopes)
+
+    def get(self, key: Hashable) -> S | None:
+        return self._scopes.get(key)
+
+    def pop(self, key: Hashable) -> S | None:
+        return self._scopes.pop(key, None)
+
+    def add(self, key: Hashable, scope: S) -> None:
+        self._scopes[key] = scope
+        if len(self._scopes) > MAX_OPEN_SCOPES:
+            warn("Over %d steps or spans are open, so the oldest end as failed.", MAX_OPEN_SCOPES)
+            for oldest in list(itertools.islice(self._scopes, MAX_OPEN_SCOPES // 10 + 1)):
+                if given_up := self.pop(oldest):
+                    given_up.end(NeverEnded())

@@ -1,0 +1,139 @@
+"""Watches the requests of one httpx client. The SDKs use httpx or httpx2, so neither is imported.
+
+The SDK gets its own response object with the same bytes, so whatever it builds on that, from
+stream helpers to raw responses, works as it does without us.
+"""
+
+import inspect
+from collections.abc import AsyncIterator, Callable, Iterator
+from functools import cache, partial
+from typing import Any
+
+from runmeter.producers.integrations.attempts import Attempt, Target, begin_attempt
+from runmeter.producers.integrations.bodies import Body
+from runmeter.producers.integrations.shield import shielded
+
+# Says what a request asks for, or None if it is not a model call.
+Describe = Callable[[Any], Target | None]
+
+
+def watch(http_client: Any, name: str, describe: Describe) -> None:
+    """Count the requests that `describe` knows. It replaces an earlier one of the same name."""
+    own = vars(http_client)
+    describers: dict[str, Describe] = {}
+    if (known := own.setdefault("_runmeter", describers)) is describers:
+        send = own.get("send") or partial(_send_by_class, http_client)
+        hook = _send_async if inspect.iscoroutinefunction(type(http_client).send) else _send
+        http_client.send = partial(hook, send, describers)
+    known[name] = describe
+
+
+def _send_by_class(http_client: Any, *args: Any, **kwargs: Any) -> Any:
+    # Looked up each time, as other tools patch the class.
+    return type(http_client).send(http_client, *args, **kwargs)
+
+
+def _send(send: Any, describers: dict[str, Describe], request: Any, **kwargs: Any) -> Any:
+    if not (attempt := _begin(describers, request)):
+        return send(request, **kwargs)
+    try:
+        response = send(request, **kwargs)
+    except BaseException as error:
+        attempt.end(error)
+        raise
+    _follow(attempt, response)
+    return response
+
+
+async def _send_async(
+    send: Any, describers: dict[str, Describe], request: Any, **kwargs: Any
+) -> Any:
+    if not (attempt := _begin(describers, request)):
+        return await send(request, **kwargs)
+    try:
+        response = await send(request, **kwargs)
+    except BaseException as error:
+        attempt.end(error)
+        raise
+    _follow(attempt, response)
+    return response
+
+
+@shielded
+def _begin(describers: dict[str, Describe], request: Any) -> Attempt | None:
+    for describe in tuple(describers.values()):
+        if target := describe(request):
+            return begin_attempt(target)
+    return None
+
+
+@shielded
+def _follow(attempt: Attempt, response: Any) -> None:
+    content_type = response.headers.get("content-type", "").lower()
+    if not response.is_success:
+        attempt.refuse(response.status_code)
+    elif response.is_closed:
+        body = Body(attempt, content_type, None)
+        for _ in body.pass_on(response.content):
+            pass
+        body.end()
+    else:
+        encoding = response.headers.get("content-encoding")
+        decompress = partial(_decompress, _base(type(response), "Response"), encoding)
+        body = Body(attempt, content_type, decompress if encoding else None)
+        response.stream = _tap_type(response.stream.__class__)(response.stream, body)
+
+
+def _decompress(response_type: Any, encoding: str, raw: bytes) -> bytes:
+    return bytes(response_type(200, headers={"content-encoding": encoding}, content=raw).content)
+
+
+def _base(kind: type, name: str) -> type | None:
+    return next((base for base in reversed(kind.__mro__) if base.__name__ == name), None)
+
+
+@cache
+def _tap_type(stream_type: type) -> type:
+    """httpx tells synchronous bodies from asynchronous ones by their base classes."""
+    bases = (_base(stream_type, name) for name in ("SyncByteStream", "AsyncByteStream"))
+    return type("Tap", (_Tap, *filter(None, bases)), {})
+
+
+class _Tap:
+    def __init__(self, stream: Any, body: Body) -> None:
+        self._stream = stream
+        self._body = body
+
+    @property
+    def elapsed(self) -> Any:
+        return getattr(self._stream, "elapsed", None)
+
+    def __iter__(self) -> Iterator[bytes]:
+        try:
+            for chunk in self._stream:
+                yield from self._body.pass_on(chunk)
+        except BaseException as error:
+            self._body.end(error)
+            raise
+        self._body.end()
+
+    async def __aiter__(self) -> AsyncIterator[bytes]:
+        chunks = aiter(self._stream)
+        try:
+            async for chunk in chunks:
+                for piece in self._body.pass_on(chunk):
+                    yield piece
+        except BaseException as error:
+            self._body.end(error)
+            if inspect.isasyncgen(chunks):
+                await chunks.aclose()
+            raise
+        self._body.end()
+
+    def close(self) -> None:
+        self._body.end(GeneratorExit())
+        self._stream.close()
+
+    async def aclose(self) -> None:
+        self._body.end(GeneratorExit())
+        await self._stream.aclose()

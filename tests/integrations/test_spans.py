@@ -1,0 +1,175 @@
+"""The span processor, with spans written by hand and by real instrumentations."""
+
+import anthropic
+import openai
+import pytest
+from openinference.instrumentation.openai import OpenAIInstrumentor
+from opentelemetry.trace import StatusCode, set_span_in_context
+
+from runmeter.producers.integrations import opentelemetry, scopes
+from runmeter.producers.integrations.opentelemetry import MeterSpanProcessor
+from tests.integrations.stub import CLAUDE, GPT, MARKER, Reply
+
+CONTENT = {"gen_ai.input.messages": MARKER, "gen_ai.tool.name": MARKER, "input.value": MARKER}
+AGENT = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": "support"}
+TOOL = {"gen_ai.operation.name": "execute_tool"}
+
+
+def chat(input_tokens=100, output_tokens=10):
+    return {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.provider.name": "openai",
+        "gen_ai.request.model": GPT,
+        "gen_ai.usage.input_tokens": input_tokens,
+        "gen_ai.usage.output_tokens": output_tokens,
+    }
+
+
+@pytest.fixture
+def tracer(tracer_provider):
+    return tracer_provider.get_tracer("tests")
+
+
+@pytest.fixture
+def span(tracer):
+    return lambda attributes: tracer.start_as_current_span(MARKER, attributes=attributes | CONTENT)
+
+
+def emit(span, *spans):
+    for attributes in spans:
+        with span(attributes):
+            pass
+
+
+@pytest.mark.filterwarnings("ignore:The model .* is deprecated")
+def test_a_span_gives_the_same_call_as_the_response(meter, sent, stub, span, tracer_provider):
+    usage = {"cache_read_input_tokens": 128_955, "cache_creation_input_tokens": 1253}
+    stub.will(*[Reply((5, 100), usage=usage)] * 2)
+    traced = anthropic.Anthropic(open_telemetry={"tracer_provider": tracer_provider})
+    earlier_names = {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.system": "anthropic",
+        "gen_ai.request.model": CLAUDE,
+        "gen_ai.response.model": CLAUDE,
+        "gen_ai.response.finish_reasons": ["end_turn"],
+        "gen_ai.usage.prompt_tokens": 130_213,
+        "gen_ai.usage.completion_tokens": 100,
+        "gen_ai.usage.cache_read.input_tokens": 128_955,
+        "gen_ai.usage.cache_creation.input_tokens": 1253,
+    }
+    for client in (meter.instrument(anthropic.Anthropic()), traced, None):
+        with meter.run("host") as run:
+            if client:
+                client.messages.create(model=CLAUDE, messages=[], max_tokens=99)
+            else:
+                emit(span, earlier_names)
+        assert (run.usage.input_tokens, run.usage.cost_micro_usd) == (130_213, 44_900)
+    # Anthropic's own spans give no stop reason.
+    ignored = dict.fromkeys(("at_ms", "duration_ms", "stop_reason"))
+    first, second, third = (call | ignored for call in sent.calls)
+    assert first == second == third
+
+
+def test_an_agent_span_does_not_repeat_its_calls(sent, span):
+    total = {"gen_ai.usage.input_tokens": 29_899, "gen_ai.conversation.id": "s-4"}
+    with span({"http.route": MARKER}), span(AGENT | total) as agent:
+        emit(span, *(chat(tokens) for tokens in (3031, 4421, 10_709, 11_738)), TOOL)
+    assert sum(tokens for tokens, _ in sent.tokens) == 29_899
+    assert sent.tree == [("support", "completed", 4, 1)]
+    assert sent.runs[0].start["session_id"] == "s-4"
+    assert int(sent.runs[0].start["trace_id"], 16) == agent.context.trace_id
+
+
+def test_nested_agents_and_failures(meter, sent, span):
+    with meter.run("host"), span(AGENT):
+        research = AGENT | {"gen_ai.agent.name": "research"}
+        with pytest.raises(PermissionError), span(TOOL), span(research), span(chat(0, 0)):
+            raise PermissionError(MARKER)
+        with span(TOOL) as tool:
+            tool.set_status(StatusCode.ERROR, MARKER)
+    assert sent.tree == [
+        ("host", "completed", 0, 0),
+        ("host/support", "completed", 0, 2),
+        ("host/support/research", "failed", 1, 0),
+    ]
+    assert sent.steps.count("tool_failed") == 2
+    assert sent.tokens == [(None, None)]
+
+
+def test_calls_without_an_agent_share_their_outermost_span(sent, span):
+    emit(span, {"http.route": "/health"})
+    assert sent.runs == []
+    with span({}):
+        emit(span, chat(), chat())
+    assert sent.tree == [("opentelemetry", "completed", 2, 0)]
+
+
+def test_nested_spans_of_one_call_count_once(meter, sent, span, tracer_provider):
+    tracer_provider.add_span_processor(MeterSpanProcessor(meter))
+    with span(chat()), span({"http.method": "POST"}):
+        emit(span, chat())
+    assert sent.tokens == [(100, 10)]
+
+
+def test_a_call_of_a_tool_inside_a_model_span_is_another(sent, span):
+    with span(chat(7, 3)), span(TOOL):
+        emit(span, chat())
+    assert sorted(sent.tokens) == [(7, 3), (100, 10)]
+
+
+def test_a_span_that_outlives_its_agent(sent, span, tracer):
+    with span(AGENT) as agent:
+        late = tracer.start_span(MARKER, set_span_in_context(agent), attributes=chat())
+    late.end()
+    assert sent.tree == [("support", "completed", 1, 0)]
+
+
+@pytest.mark.parametrize(
+    ("attributes", "expected"),
+    [
+        ({"gen_ai.provider.name": "azure.ai.openai"}, {"provider": "azure"}),
+        ({"gen_ai.provider.name": "x_ai"}, {"provider": "xai"}),
+        ({"gen_ai.provider.name": "gcp.vertex_ai"}, {"provider": "google"}),
+        ({"server.address": "api.deepseek.com"}, {"provider": "deepseek"}),
+        ({"openai.response.service_tier": "flex"}, {"service_tier": "flex"}),
+        ({"llm.invocation_parameters": '{"service_tier": "flex"}'}, {"service_tier": "flex"}),
+        ({"llm.invocation_parameters": '{"cut off'}, {"input_tokens": 100}),
+        ({"gen_ai.response.finish_reasons": [MARKER]}, {"stop_reason": "other"}),
+        ({"gen_ai.response.finish_reasons": []}, {"input_tokens": 100}),
+        ({"gen_ai.operation.name": "embeddings"}, {"output_tokens": 0}),
+        ({"gen_ai.usage.input_tokens": MARKER}, {"input_tokens": None}),
+        ({"gen_ai.usage.output_tokens": -1}, {"output_tokens": None}),
+    ],
+)
+def test_attributes(sent, span, attributes, expected):
+    emit(span, chat() | attributes)
+    assert [{key: call.get(key) for key in expected} for call in sent.calls] == [expected]
+
+
+def test_openinference_spans(meter, sent, tracer_provider):
+    OpenAIInstrumentor().instrument(tracer_provider=tracer_provider)
+    try:
+        client = openai.OpenAI()
+        with meter.run("host") as run:
+            client.responses.create(model=GPT, input=MARKER)
+            client.models.list()
+            client.responses.retrieve("stored")
+            usage = {"include_usage": True}
+            list(
+                client.chat.completions.create(
+                    model=GPT, messages=[], stream=True, stream_options=usage
+                )
+            )
+    finally:
+        OpenAIInstrumentor().uninstrument()
+    assert sent.tokens == [(100, 10)] * 2
+    assert run.usage.cost_micro_usd == 700
+
+
+def test_spans_that_never_end_are_bounded(sent, tracer, monkeypatch):
+    monkeypatch.setattr(scopes, "MAX_OPEN_SCOPES", 2)
+    monkeypatch.setattr(opentelemetry, "_open", scopes.OpenScopes())
+    for _ in range(5):
+        tracer.start_span(MARKER, attributes=chat())
+    assert len(opentelemetry._open) == 2
+    assert sent.tokens == [(None, None)] * 3
