@@ -124,6 +124,9 @@ async def _start(consumer: AIOKafkaConsumer, settings: Settings) -> None:
                 f"{str(error) or type(error).__name__}"
             ) from None
         raise
+    # aiokafka takes a refused token for a success. Only the empty list of brokers shows it.
+    if settings.kafka_sasl_mechanism == "OAUTHBEARER" and not consumer._client.cluster.brokers():
+        raise InvalidSettings("Kafka refused the credentials: the OAuth token is not valid.")
 
 
 # aiokafka stops at version 5 of this request. Version 10 brought the ids of topics.

@@ -61,6 +61,7 @@ class Reader:
         self._topic_ids: dict[str, str] = {}
         self._epoch = object()
         self._acknowledged: dict[TopicPartition, int] = {}
+        self._committing: asyncio.Task[None] | None = None
         self._out_of_range: set[TopicPartition] = set()
         self._surveyed: dict[TopicPartition, Sighting] = {}
         # Since the last survey.
@@ -108,11 +109,19 @@ class Reader:
 
     async def commit(self) -> None:
         """Tell Kafka what is acknowledged. A failure costs duplicates at most."""
+        # One at a time, because aiokafka goes on with a commit even if it is cancelled.
+        if not self._committing or self._committing.done():
+            self._committing = asyncio.create_task(self._commit())
+        done, _ = await asyncio.wait([self._committing], timeout=_REQUEST_TIMEOUT_S)
+        for task in done:
+            task.result()
+
+    async def _commit(self) -> None:
         offsets, self._acknowledged = self._acknowledged, {}
         if offsets:
             try:
-                await asyncio.wait_for(self._consumer.commit(offsets), _REQUEST_TIMEOUT_S)
-            except (KafkaError, TimeoutError) as error:
+                await self._consumer.commit(offsets)
+            except KafkaError as error:
                 self._report(error)
 
     async def _begin(self) -> None:

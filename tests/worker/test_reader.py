@@ -17,6 +17,7 @@ from runmeter.stream_processors.unpacking import _Batches
 from tests import wire
 
 MB = 2**20
+LOG_APPEND_TIME = 8
 
 
 async def fetches(settings, count):
@@ -118,7 +119,9 @@ def test_unpacking_agrees_with_aiokafka(codec):
         for offset in range(chance.randrange(1, 30)):
             headers = [("name", some_bytes())] * chance.randrange(3)
             builder.append(offset, chance.randrange(2**41), some_bytes(), some_bytes(), headers)
-        return bytes(builder.build())
+        built = builder.build()
+        built[22] |= chance.choice([0, LOG_APPEND_TIME])
+        return bytes(built)
 
     def unpacked(batches):
         found = []
