@@ -4,7 +4,7 @@ import weakref
 from contextvars import ContextVar
 from dataclasses import dataclass
 
-from runmeter.producers import Meter, ModelCall, Run, current_call
+from runmeter.producers import Meter, ModelCall, Run, current_call, current_run
 from runmeter.producers.faults import log
 from runmeter.producers.integrations.count_once import (
     Sighting,
@@ -59,6 +59,14 @@ _attempt_of: weakref.WeakKeyDictionary[ModelCall, "Attempt"] = weakref.WeakKeyDi
 _warned: weakref.WeakSet[Meter] = weakref.WeakSet()
 
 
+class _AtClose(weakref.ref["Attempt"]):
+    """Ends a stream that the host still holds when the meter closes, without keeping it alive."""
+
+    def end(self, error: BaseException | None = None) -> None:
+        if attempt := self():
+            attempt.end(error)
+
+
 class Attempt:
     """Begins when the request is sent, and ends with its answer, or when that is dropped."""
 
@@ -76,6 +84,9 @@ class Attempt:
         self._run = self._find_run()
         self._by_hand = self._take_hand_written_call()
         self._call = None if self._by_hand else self._begin_call()
+        self._host_run = current_run()
+        self._at_close = _AtClose(self)
+        target.options.meter._outlet.end_at_close(self._at_close, GeneratorExit())
         self.open = True
 
     @shielded
@@ -110,10 +121,11 @@ class Attempt:
         if not self.open:
             return
         self.open = False
+        self.target.options.meter._outlet.has_ended(self._at_close)
         self._ended_at_ms = time_ms()
         if self._stream:
             self._reading = self._stream.reading(cut=cut or error is not None)
-        leave_receipt(self._began_at_ms, self._reading)
+        leave_receipt(self._host_run, self._began_at_ms, self._reading)
         if self._call:
             self._settle(self._call, error)
         elif error:

@@ -18,7 +18,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from weakref import WeakMethod
 
-from runmeter.producers import ModelCall, current_call
+from runmeter.producers import ModelCall, Run, current_call
 from runmeter.producers.integrations.options import Options
 from runmeter.producers.integrations.scopes import Outer, Scope, active_scopes, finders
 from runmeter.producers.readers import Reading
@@ -79,7 +79,7 @@ class Sighting(Scope):
         self.begin()
         if self._call is not None:
             self._call.record(reading)
-            leave_receipt(self.began_at_ms, reading)
+            leave_receipt(self.host_run, self.began_at_ms, reading)
 
     def end(self, error: BaseException | None = None, at_ms: int | None = None) -> None:
         self.begin()
@@ -113,28 +113,32 @@ finders.append(pending_sightings)
 @dataclass(slots=True)
 class _Receipt:
     began_at_ms: int
-    tokens: tuple[int | None, int | None]
+    likeness: tuple[object, ...]
     taken: bool = False
 
 
 _receipts: deque[_Receipt] = deque(maxlen=_MAX_RECEIPTS)
 
 
-def leave_receipt(began_at_ms: int, reading: Reading) -> None:
+def leave_receipt(host_run: Run | None, began_at_ms: int, reading: Reading) -> None:
     """Note a counted call, for a span that no context links to it."""
-    _receipts.append(_Receipt(began_at_ms, _tokens(reading)))
+    _receipts.append(_Receipt(began_at_ms, _likeness(host_run, reading)))
 
 
-def take_receipt(since_ms: int, reading: Reading) -> bool:
-    """Whether a call with these very tokens began since then, and has been counted."""
-    tokens = _tokens(reading)
+def take_receipt(span: Scope, reading: Reading) -> bool:
+    """Whether a call with these very tokens was counted in the span's time, and in its run."""
+    likeness = _likeness(span.host_run, reading)
     # The earliest, which leaves the later ones to spans that began later.
     for receipt in tuple(_receipts):
-        if receipt.began_at_ms >= since_ms and receipt.tokens == tokens and not receipt.taken:
+        if (
+            receipt.began_at_ms >= span.began_at_ms
+            and receipt.likeness == likeness
+            and not receipt.taken
+        ):
             receipt.taken = True
             return True
     return False
 
 
-def _tokens(reading: Reading) -> tuple[int | None, int | None]:
-    return reading.counts.get("input_tokens"), reading.counts.get("output_tokens")
+def _likeness(run: Run | None, reading: Reading) -> tuple[object, ...]:
+    return run and run.key, reading.counts.get("input_tokens"), reading.counts.get("output_tokens")

@@ -99,9 +99,9 @@ class _SpanScope(Scope):
             return
         reading = span_attributes.read_span(provider, attributes)
         if self._announced or span_attributes.OPENINFERENCE_KIND not in attributes:
-            count_once.leave_receipt(self.began_at_ms, reading)
+            count_once.leave_receipt(self.host_run, self.began_at_ms, reading)
         # The rest are written by a callback, and are not the current span while the call is made.
-        elif count_once.sighted_since(self) or count_once.take_receipt(self.began_at_ms, reading):
+        elif count_once.sighted_since(self) or count_once.take_receipt(self, reading):
             return
         call = self.run().model_call(provider, model, at_ms=self.began_at_ms)
         call.record(reading)

@@ -23,6 +23,7 @@ from runmeter.producers.integrations import attempts
 from runmeter.producers.integrations.providers import provider_at
 from tests.integrations import stub as replies
 from tests.integrations.stub import CLAUDE, GPT, MARKER, Reply
+from tests.producer.support import PATIENCE_S, Seen
 
 SAID = [{"role": "user", "content": MARKER}]
 CHAT = {"model": GPT, "messages": SAID}
@@ -195,6 +196,16 @@ def test_an_abandoned_stream_is_one_unreported_call(meter, sent, kind, read, clo
         gc.collect()
     assert sent.tokens == [UNREPORTED]
     assert [status for _, status, *_ in sent.tree] == ["cancelled"]
+
+
+def test_a_stream_that_is_still_held_ends_with_the_meter(meter, recorder):
+    stream = open_stream(meter.instrument(openai.OpenAI()))
+    next(stream)
+    meter.close(PATIENCE_S)
+    [run] = Seen(recorder.values).runs.values()
+    assert [call["stop_reason"] for call in run.calls] == ["cancelled"]
+    assert run.is_whole
+    assert len(list(stream)) == 6
 
 
 @pytest.mark.parametrize("kind", [openai.OpenAI, anthropic.Anthropic])

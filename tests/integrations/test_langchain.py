@@ -9,6 +9,7 @@ from langchain_anthropic import ChatAnthropic
 from langchain_core.caches import InMemoryCache
 from langchain_core.language_models.fake_chat_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables import RunnableLambda
 from langchain_core.tools import ToolException, tool
 from langchain_openai import ChatOpenAI
@@ -114,6 +115,25 @@ async def test_a_breakpoint_is_an_interrupt(sent, stub, config):
     graph = agent(echo, checkpointer=InMemorySaver(), interrupt_before=["tools"])
     await graph.ainvoke(ASKED, config)
     assert sent.tree == [("support", "interrupted", 1, 0)]
+
+
+def test_a_jump_to_the_parent_graph_is_not_a_failure(sent, config):
+    inner = StateGraph(MessagesState).add_edge(START, "jump")
+    inner.add_node("jump", lambda _: Command(graph=Command.PARENT, goto="rest"))
+    outer = StateGraph(MessagesState).add_edge(START, "inner")
+    outer.add_node("inner", inner.compile()).add_node("rest", lambda _: None)
+    outer.compile().invoke(ASKED, config)
+    assert sent.tree == [("support", "completed", 0, 0), ("support/subgraph", "completed", 0, 0)]
+
+
+def test_a_model_inside_a_retriever_stays_in_the_run(sent, config):
+    class Rewriting(BaseRetriever):
+        def _get_relevant_documents(self, query, *, run_manager):
+            ChatOpenAI(model=GPT).invoke(query, {"callbacks": run_manager.get_child()})
+            return []
+
+    (RunnableLambda(echo) | Rewriting()).batch([MARKER] * 3, config)
+    assert sent.tree == [("support", "completed", 1, 0)] * 3
 
 
 def test_a_tool_that_raises_fails_the_run(sent, stub, config):

@@ -3,9 +3,13 @@
 import anthropic
 import openai
 import pytest
+from langchain_core.runnables import RunnableLambda
+from langchain_openai import ChatOpenAI
+from openinference.instrumentation.langchain import LangChainInstrumentor
 from openinference.instrumentation.openai import OpenAIInstrumentor
 from opentelemetry.trace import StatusCode, set_span_in_context
 
+from runmeter.producers import faults
 from runmeter.producers.integrations import opentelemetry, scopes
 from runmeter.producers.integrations.opentelemetry import MeterSpanProcessor
 from tests.integrations.stub import CLAUDE, GPT, MARKER, Reply
@@ -164,6 +168,28 @@ def test_openinference_spans(meter, sent, tracer_provider):
         OpenAIInstrumentor().uninstrument()
     assert sent.tokens == [(100, 10)] * 2
     assert run.usage.cost_micro_usd == 700
+
+
+def test_a_span_that_says_what_it_is_only_at_its_end(meter, sent, stub, tracer_provider):
+    stub.will(Reply(), Reply(status=400))
+    LangChainInstrumentor().instrument(tracer_provider=tracer_provider)
+    try:
+        chain = RunnableLambda(str, name=MARKER) | ChatOpenAI(model=GPT)
+        chain.invoke(MARKER)
+        with pytest.raises(openai.BadRequestError):
+            chain.invoke(MARKER)
+    finally:
+        LangChainInstrumentor().uninstrument()
+    assert sent.tokens == [(100, 10), (None, None)]
+    assert sent.tree == [("opentelemetry", "completed", 1, 0), ("opentelemetry", "failed", 1, 0)]
+    assert {(call["provider"], call["model"]) for call in sent.calls} == {("openai", GPT)}
+
+
+def test_a_bug_of_ours_does_not_reach_the_tracer(span, monkeypatch):
+    monkeypatch.setattr(faults, "bug_count", 0)
+    monkeypatch.setattr(opentelemetry, "kind_of", None)
+    emit(span, chat())
+    assert faults.bug_count == 1
 
 
 def test_spans_that_never_end_are_bounded(sent, tracer, monkeypatch):
