@@ -24,6 +24,7 @@ PARTS = {
     "small": "benchmarks.also.small_records",
     "growth": "benchmarks.also.growth",
     "memory": "benchmarks.also.memory",
+    "queries": "benchmarks.queries",
 }
 
 log = logging.getLogger("benchmarks")

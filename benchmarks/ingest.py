@@ -76,7 +76,8 @@ def report(lab: Lab) -> Iterator[str]:
         [
             *(f"- {shape}; {lab.sized(runs):,} runs." for shape, runs in OUR_RUNS.items()),
             f"- hand-written: the same events in the same order, one in a record and up to "
-            f"{BATCH_EVENTS:,} in a commit, reading and writing by turns; {handwritten_runs:,} runs.",
+            f"{BATCH_EVENTS:,} in a commit, reading and writing by turns; "
+            f"{handwritten_runs:,} runs.",
             f"- COPY: 26 rows for a run, ready in memory, into tables with only primary keys, "
             f"{bare_copy.BATCH_RUNS:,} runs in a commit; {copy_runs:,} runs.",
         ]

@@ -44,8 +44,9 @@ _REPLIES = {
         },
     },
 }
+_WORD: dict[str, object] = {"choices": [{"index": 0, "delta": {"content": "word "}}]}
 _CHUNKS: list[dict[str, object]] = [
-    *({"choices": [{"index": 0, "delta": {"content": "word "}}]} for _ in range(OUTPUT_TOKENS)),
+    *[_WORD] * OUTPUT_TOKENS,
     {"choices": [{"index": 0, "delta": {}, "finish_reason": "stop"}]},
     {"choices": [], "usage": _CHAT_USAGE},
 ]

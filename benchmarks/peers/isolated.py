@@ -52,9 +52,9 @@ class Server:
         )
         self._process.wait_until(self._is_ready)
 
-    def store(self, runs: list[Plan]) -> float:
+    def store(self, runs: list[Plan], spans_in_request: int) -> float:
         """The seconds from the first request until the last span is committed."""
-        requests = _requests(self._peer, runs)
+        requests = _requests(self._peer, runs, spans_in_request)
         target = self._database.number(_STORED_SPANS) + len(runs) * SPANS_PER_RUN
         began = time.perf_counter()
         with ThreadPoolExecutor(CONNECTIONS) as pool:
@@ -80,15 +80,15 @@ class Server:
             return connection.getresponse().status
 
 
-def _requests(peer: Peer, runs: list[Plan]) -> list[bytes]:
+def _requests(peer: Peer, runs: list[Plan], spans_in_request: int) -> list[bytes]:
     exporter, provider = InMemorySpanExporter(), TracerProvider()
     provider.add_span_processor(SimpleSpanProcessor(exporter))
     for plan in runs:
         trace(provider.get_tracer("benchmark"), plan, peer.convention)
     spans = exporter.get_finished_spans()
     return [
-        encode_spans(spans[first : first + SPANS_IN_REQUEST]).SerializeToString()
-        for first in range(0, len(spans), SPANS_IN_REQUEST)
+        encode_spans(spans[first : first + spans_in_request]).SerializeToString()
+        for first in range(0, len(spans), spans_in_request)
     ]
 
 
@@ -101,12 +101,13 @@ def measure(peer: Peer, count: int) -> tuple[float, float]:
         new_database(postgres) as database,
         closing(Server(peer, database, folder)) as server,
     ):
-        server.store(WARM_UP)
+        # In many requests, so that each of its processes gets some.
+        server.store(WARM_UP, SPANS_PER_RUN)
         # As autovacuum soon would. Its queries must not be planned for empty tables.
         database.execute("ANALYZE")
         database.execute("CHECKPOINT")
         size_before = database.size_bytes()
-        elapsed_s = server.store(runs)
+        elapsed_s = server.store(runs, SPANS_IN_REQUEST)
         require(peer.name, database.row(peer.totals_sql), totals_of(WARM_UP, runs)[:-1])
         return count / elapsed_s, (database.size_bytes() - size_before) / count
 
