@@ -144,11 +144,13 @@ class Attempt:
     def _find_run(self) -> Run:
         scopes = active_scopes()
         for scope in scopes:
-            if not isinstance(scope, Sighting):
-                scope.cover()
             # A chat model may embed its prompt first, to look it up in a cache.
-            elif not self.target.is_embedding:
+            if scope.generates and self.target.is_embedding:
+                continue
+            if isinstance(scope, Sighting):
                 scope.cover_with(self.leave)
+            else:
+                scope.cover()
         if run := run_of(innermost(scopes)):
             return run
         operation = _operation.get()

@@ -43,18 +43,23 @@ def instrument(
     return client
 
 
-def expect_call(
-    options: Options, outer: Outer, provider: str, model: str, *, in_batch: bool = False
-) -> Sighting:
-    """A framework is about to call a model. If it does so through an SDK, the SDK's hooks count it.
+def hook_loaded_sdks() -> None:
+    """Have the SDKs' hooks count an announced call, whichever client turns out to make it.
 
-    Frameworks hide the SDK's retries, and lose details that set the price, such as the tier.
+    Frameworks and spans hide the SDK's retries, and lose details that set the price.
     """
     for name, hook_every_client in _SDK_MODULES.items():
         if module := sys.modules.get(name):
-            # The framework's own figures serve for an SDK that we do not know, or half imported.
+            # Their own figures serve for an SDK that we do not know, or that is half imported.
             with suppress(InvalidSettings, AttributeError):
                 hook_every_client(module)
+
+
+def expect_call(
+    options: Options, outer: Outer, provider: str, model: str, *, in_batch: bool = False
+) -> Sighting:
+    """A framework is about to call a model."""
+    hook_loaded_sdks()
     call = Sighting(options, outer, provider, model)
     call.announce(in_batch=in_batch)
     return call

@@ -21,6 +21,7 @@ from weakref import WeakMethod
 from runmeter.producers import ModelCall, Run, current_call
 from runmeter.producers.integrations.options import Options
 from runmeter.producers.integrations.scopes import Outer, Scope, active_scopes, finders
+from runmeter.producers.integrations.shield import shielded
 from runmeter.producers.readers import Reading
 
 _MAX_RECEIPTS = 4096
@@ -36,13 +37,14 @@ def is_same_call(by_hand: ModelCall | None, provider: str, model: str) -> bool:
 class Sighting(Scope):
     """A model call that a framework has announced, and that nobody has counted yet."""
 
+    generates = True
+
     def __init__(self, options: Options, outer: Outer, provider: str, model: str) -> None:
         super().__init__(options.meter, outer, fallback=provider)
         self.provider = options.provider or provider
         self.model = model
         self.pending = True
         self._covered = is_same_call(current_call(), self.provider, model)
-        # For a client that the host has not instrumented, if it turns out to make this call.
         self.options = None if self._covered else replace(options, presumed_provider=provider)
         self._call: ModelCall | None = None
         self._leave_attempt: WeakMethod[Callable[[], None]] | None = None
@@ -94,12 +96,12 @@ def pending_sightings() -> list[Sighting]:
     return [sighting for sighting in _sightings.get() if sighting.pending]
 
 
+@shielded
 def sighted_options() -> Options | None:
-    """The options of the call that a framework is about to make in this context."""
-    for sighting in reversed(_sightings.get()):
-        if sighting.pending:
-            return sighting.options
-    return None
+    """The options of the call that a framework or a span has announced in this context."""
+    if sightings := pending_sightings():
+        return sightings[-1].options
+    return next((scope.options for scope in active_scopes() if scope.provisional), None)
 
 
 def sighted_since(scope: Scope) -> bool:

@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Iterator
+from dataclasses import replace
 
 from opentelemetry import trace
 from opentelemetry.context import Context
@@ -9,6 +10,8 @@ from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
 from runmeter.producers import Meter, current_call
 from runmeter.producers.integrations import count_once, span_attributes
+from runmeter.producers.integrations.clients import hook_loaded_sdks
+from runmeter.producers.integrations.options import Options
 from runmeter.producers.integrations.scopes import (
     OpenScopes,
     Scope,
@@ -27,13 +30,13 @@ class _SpanScope(Scope):
 
     provisional = True
 
-    def __init__(self, meter: Meter, span: Span, agent: str, provider: str | None) -> None:
+    def __init__(self, options: Options, span: Span, agent: str) -> None:
         self._parent = _open.get(_key(span.parent))
         around = [*active_scopes(), *filter(None, [self._parent])]
-        super().__init__(meter, innermost(around), fallback=agent)
+        super().__init__(options.meter, innermost(around), fallback=agent)
         self.began_at_ms = (span.start_time or 0) // 1_000_000
         self.unwinding = Unwinding()
-        self._provider = provider
+        self._provider = options.provider
         self._trace_id = trace.format_trace_id(span.context.trace_id)
         # Weakly, so that a span which is never ended keeps no content alive.
         self._span: weakref.ref[ReadableSpan] = weakref.ref(span)
@@ -43,9 +46,15 @@ class _SpanScope(Scope):
         self._in_framework: bool = any(
             scope._in_framework if isinstance(scope, _SpanScope) else True for scope in around
         )
-        self._announced = kind_of(self._attributes()) in _MODEL_KINDS
+        attributes = self._attributes()
+        self._announced = kind_of(attributes) in _MODEL_KINDS
         if self._announced:
             self._cover_parent()
+            self.generates = kind_of(attributes) == "model"
+            self.options = replace(
+                options, presumed_provider=span_attributes.model_of(attributes)[0]
+            )
+            hook_loaded_sdks()
 
     def is_run(self) -> bool:
         attributes = self._attributes()
@@ -124,20 +133,25 @@ class MeterSpanProcessor(SpanProcessor):
     """Counts the model and tool spans of GenAI and OpenInference instrumentations.
 
     They land in the current run, else in a run of their agent span or of their outermost span.
-    `agent` names a run whose span does not. `provider` overrides the prefix of the price keys.
+    `agent` names a run whose span does not. The other options are `Meter.instrument`'s.
     """
 
     def __init__(
-        self, meter: Meter, *, agent: str = "opentelemetry", provider: str | None = None
+        self,
+        meter: Meter,
+        *,
+        agent: str = "opentelemetry",
+        provider: str | None = None,
+        refusals_are_free: bool = False,
     ) -> None:
         self._meter = meter
         self._agent = agent
-        self._provider = provider
+        self._options = Options(meter, provider, refusals_are_free)
 
     @shielded
     def on_start(self, span: Span, parent_context: Context | None = None) -> None:
         if not _open.get(key := _key(span.context)):
-            _open.add(key, _SpanScope(self._meter, span, self._agent, self._provider))
+            _open.add(key, _SpanScope(self._options, span, self._agent))
 
     @shielded
     def on_end(self, span: ReadableSpan) -> None:

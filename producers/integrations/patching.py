@@ -2,7 +2,7 @@
 
 A hook goes on the class, once, as a closure on a client would go on serving that client from
 every shallow copy of it. It acts only for a client that carries our options, or that is making
-a call which a framework's integration has announced.
+a call which a framework or a span has announced.
 """
 
 import inspect

@@ -11,6 +11,7 @@ from typing import Generic, TypeVar
 
 from runmeter.producers import Meter, Run, current_run
 from runmeter.producers.faults import warn
+from runmeter.producers.integrations.options import Options
 from runmeter.producers.values import time_ms
 
 MAX_OPEN_SCOPES = 100_000
@@ -29,6 +30,10 @@ class Scope:
     # A span may only repeat what a framework's own integration is about to report.
     provisional = False
     gave_way = False
+    # Set while a model call is announced, for a client that the host has not instrumented.
+    options: Options | None = None
+    # The announced call generates: it is not an embedding.
+    generates = False
 
     def __init__(
         self, meter: Meter, outer: "Outer", *, fallback: str, agent: str | None = None

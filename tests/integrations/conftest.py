@@ -129,8 +129,14 @@ def without_collector():
 
 @pytest.fixture
 def framework_figures(monkeypatch):
-    """As if the framework used an SDK that we have no hooks for."""
+    """As if a framework or a span used an SDK that we have no hooks for."""
     monkeypatch.setattr("runmeter.producers.integrations.patching.sighted_options", lambda: None)
+
+
+@pytest.fixture(params=["read from the SDK", "as the framework or span says"])
+def either_source(request):
+    if request.param != "read from the SDK":
+        request.getfixturevalue("framework_figures")
 
 
 @pytest.fixture

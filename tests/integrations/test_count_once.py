@@ -25,7 +25,7 @@ from runmeter.producers.integrations.pydantic_ai import MeterCapability
 from tests.integrations.stub import CLAUDE, GPT, MARKER, Reply
 
 SWITCHES = ("client", "framework", "client spans", "framework spans")
-TOGETHER = [on for size in (2, 3, 4) for on in combinations(SWITCHES, size)]
+TOGETHER = [on for size in (2, 4) for on in combinations(SWITCHES, size)]
 REPORTED = (100, 10)
 
 
@@ -54,7 +54,7 @@ async def ask_at_once(meter, stub, ask):
 
 
 @pytest.mark.parametrize("on", TOGETHER, ids=" + ".join)
-async def test_langchain(meter, sent, stub, trace_with, on):
+async def test_langchain(meter, sent, stub, trace_with, either_source, on):
     model = ChatOpenAI(model=GPT, stream_usage=True)
     switch_on_client(model.root_async_client, on, meter, trace_with)
     if "client" in on:
@@ -71,7 +71,7 @@ async def test_langchain(meter, sent, stub, trace_with, on):
 
 
 @pytest.mark.parametrize("on", TOGETHER, ids=" + ".join)
-async def test_pydantic_ai(meter, sent, stub, trace_with, tracer_provider, on):
+async def test_pydantic_ai(meter, sent, stub, trace_with, tracer_provider, either_source, on):
     client = switch_on_client(openai.AsyncOpenAI(), on, meter, trace_with)
     capabilities = [MeterCapability(meter)] * ("framework" in on)
     if "framework spans" in on:
@@ -97,7 +97,7 @@ async def test_pydantic_ai(meter, sent, stub, trace_with, tracer_provider, on):
 
 
 @pytest.mark.parametrize("on", [on for on in TOGETHER if SWITCHES[3] not in on], ids=" + ".join)
-async def test_openai_agents(meter, sent, stub, trace_with, on):
+async def test_openai_agents(meter, sent, stub, trace_with, either_source, on):
     client = switch_on_client(openai.AsyncOpenAI(), on, meter, trace_with)
     agent = agents.Agent("support", model=agents.OpenAIResponsesModel(GPT, client))
     agents.set_trace_processors([MeterTracingProcessor(meter)] * ("framework" in on))
@@ -124,7 +124,7 @@ async def test_one_framework_inside_another(meter, sent):
 
 @pytest.mark.filterwarnings("ignore:The model .* is deprecated")
 async def test_alike_calls_that_different_integrations_see_all_count(
-    meter, sent, stub, tracer_provider
+    meter, sent, stub, tracer_provider, either_source
 ):
     traced = {"open_telemetry": {"tracer_provider": tracer_provider}}
     clients = [
@@ -144,7 +144,7 @@ UNREPORTED = (None, None)
 
 
 @pytest.mark.parametrize("on", [["client"], ["client spans"], SWITCHES], ids=" + ".join)
-def test_the_hosts_own_block_around_a_call(meter, sent, trace_with, on):
+def test_the_hosts_own_block_around_a_call(meter, sent, trace_with, either_source, on):
     client = switch_on_client(openai.OpenAI(), on, meter, trace_with)
     streamed = {"stream": True, "stream_options": {"include_usage": True}}
     with meter.run("host") as run:

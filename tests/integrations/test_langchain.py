@@ -189,12 +189,6 @@ def test_two_handlers_count_once(meter, sent, stub, config):
     assert sent.tree == [("support", "completed", 2, 1)]
 
 
-@pytest.fixture(params=["from the SDK", "from LangChain"])
-def either_source(request):
-    if request.param == "from LangChain":
-        request.getfixturevalue("framework_figures")
-
-
 @pytest.mark.parametrize("streaming", [False, True])
 def test_cache_writes_by_lifetime(sent, stub, config, either_source, streaming):
     lifetimes = {"ephemeral_5m_input_tokens": 60, "ephemeral_1h_input_tokens": 40}

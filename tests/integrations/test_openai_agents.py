@@ -33,12 +33,6 @@ def new_agent(name="support", kind=agents.OpenAIResponsesModel, **options):
     return Agent(name, model=kind(GPT, openai.AsyncOpenAI()), model_settings=settings, **options)
 
 
-@pytest.fixture(params=["from the SDK", "from the spans"])
-def either_source(request):
-    if request.param == "from the spans":
-        request.getfixturevalue("framework_figures")
-
-
 @pytest.mark.parametrize("kind", [agents.OpenAIResponsesModel, agents.OpenAIChatCompletionsModel])
 async def test_runs_streams_and_defaulted_zeros(sent, stub, either_source, kind):
     stub.will(Reply(tool=MARKER), Reply(), Reply(tool=MARKER), Reply(None))

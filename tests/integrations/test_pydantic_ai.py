@@ -33,12 +33,6 @@ def new_agent(meter):
     return new
 
 
-@pytest.fixture(params=["from the SDK", "from Pydantic AI"])
-def either_source(request):
-    if request.param == "from Pydantic AI":
-        request.getfixturevalue("framework_figures")
-
-
 @pytest.mark.parametrize("model", MODELS)
 async def test_runs_and_streams(sent, stub, new_agent, either_source, model):
     stub.will(Reply(tool=MARKER))

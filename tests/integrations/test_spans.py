@@ -46,7 +46,9 @@ def emit(span, *spans):
 
 
 @pytest.mark.filterwarnings("ignore:The model .* is deprecated")
-def test_a_span_gives_the_same_call_as_the_response(meter, sent, stub, span, tracer_provider):
+def test_a_span_gives_the_same_call_as_the_response(
+    meter, sent, stub, span, tracer_provider, either_source
+):
     usage = {"cache_read_input_tokens": 128_955, "cache_creation_input_tokens": 1253}
     stub.will(*[Reply((5, 100), usage=usage)] * 2)
     traced = anthropic.Anthropic(open_telemetry={"tracer_provider": tracer_provider})
@@ -72,6 +74,16 @@ def test_a_span_gives_the_same_call_as_the_response(meter, sent, stub, span, tra
     ignored = dict.fromkeys(("at_ms", "duration_ms", "stop_reason"))
     first, second, third = (call | ignored for call in sent.calls)
     assert first == second == third
+
+
+def test_what_a_span_leaves_out_is_read_from_the_sdk(sent, stub, tracer_provider):
+    lifetimes = {"ephemeral_5m_input_tokens": 0, "ephemeral_1h_input_tokens": 40}
+    usage = {"cache_creation_input_tokens": 40, "cache_creation": lifetimes}
+    stub.will(Reply(status=529), Reply(usage=usage))
+    traced = anthropic.Anthropic(open_telemetry={"tracer_provider": tracer_provider})
+    traced.messages.create(model="claude", messages=[], max_tokens=99)
+    assert [call.get("cache_write_1h_tokens") for call in sent.calls] == [None, 40]
+    assert sent.tree == [("opentelemetry", "completed", 2, 0)]
 
 
 def test_an_agent_span_does_not_repeat_its_calls(sent, span):
@@ -150,7 +162,7 @@ def test_attributes(sent, span, attributes, expected):
     assert [{key: call.get(key) for key in expected} for call in sent.calls] == [expected]
 
 
-def test_openinference_spans(meter, sent, tracer_provider):
+def test_openinference_spans(meter, sent, tracer_provider, either_source):
     OpenAIInstrumentor().instrument(tracer_provider=tracer_provider)
     try:
         client = openai.OpenAI()
