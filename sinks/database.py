@@ -4,6 +4,7 @@ Everything runs inside a transaction and keeps no session state, so PgBouncer ma
 """
 
 import asyncio
+import ssl
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
@@ -142,8 +143,23 @@ class Database:
 async def _connect(*arguments: Any, **options: Any) -> Any:
     try:
         return await asyncpg.connect(*arguments, **options)
-    except ValueError:
+    except ssl.SSLError as error:
+        raise Unavailable(
+            f"TLS with PostgreSQL failed; check the URL's host and sslrootcert: {error}"
+        ) from None
+    except FileNotFoundError:
+        raise Unavailable(
+            "The database URL names a missing file: its sslrootcert, sslcert, sslkey or socket."
+        ) from None
+    except asyncpg.UndefinedObjectError as error:
+        raise InvalidSettings(f"The database URL has an unknown option: {error}") from None
+    except ValueError as error:
         # The driver's message can quote a piece of the password.
+        if str(error).startswith(("`sslmode`", "root certificate")):
+            raise InvalidSettings(
+                "The database URL's sslmode must be disable, allow, prefer, require or, "
+                "with sslrootcert=FILE, verify-ca or verify-full."
+            ) from None
         raise InvalidSettings(
             "The database URL is malformed. Expected postgresql://USER:PASSWORD@HOST:PORT/NAME, "
             "with special characters percent-encoded."

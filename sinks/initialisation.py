@@ -1,6 +1,6 @@
-"""Making a database ready: its schema, retention and first prices, all or none."""
+"""Making a database ready: its schema, retention, first prices and roles, all or none."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from runmeter.sinks.retention import (
     plan_retention,
     set_retention,
 )
+from runmeter.sinks.roles import grant_access
 
 
 class Initialised(NamedTuple):
@@ -23,6 +24,7 @@ class Initialised(NamedTuple):
     retention: RetentionChange
     # None if no prices were given and some were stored.
     publication: Publication | None
+    access_by_role: dict[str, str]
 
 
 class Unconfirmed(RunmeterError):
@@ -39,6 +41,7 @@ async def initialise(
     duration_ms: int | None,
     counted_from: Anchor | None,
     prices: PriceSchedule | None,
+    grants: Mapping[str, str] | None = None,
     may_shorten: Retention | None = None,
 ) -> Initialised:
     """`may_shorten` is the stored retention that the operator has agreed to shorten."""
@@ -53,7 +56,8 @@ async def initialise(
             await set_retention(together, change.new)
         prices = prices or await _catalog_if_unpriced(connection)
         publication = await publish(together, prices) if prices else None
-    return Initialised(migrations, change, publication)
+        access_by_role = await grant_access(connection, grants or {})
+    return Initialised(migrations, change, publication, access_by_role)
 
 
 async def _catalog_if_unpriced(connection: Connection) -> PriceSchedule | None:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from runmeter.cli.options import DATABASE, KAFKA, with_settings
+from runmeter.cli.options import DATABASE, KAFKA, grant_option, with_settings
 from runmeter.errors import RunmeterError
 from runmeter.settings import Settings
 
@@ -40,6 +40,7 @@ _TIMEOUT_S = 3600
     "--partitions", type=click.IntRange(1), default=6, show_default=True, help="Of a new topic."
 )
 @click.option("--no-topic", is_flag=True, help="Leave Kafka alone: the topic is made elsewhere.")
+@grant_option
 @with_settings(*DATABASE, *KAFKA)
 def init(
     settings: Settings,
@@ -49,6 +50,7 @@ def init(
     prices: Path | None,
     partitions: int,
     no_topic: bool,
+    grants: dict[str, str],
 ) -> None:
     """Migrate the database, store the retention and the first prices, create the topic.
 
@@ -70,6 +72,7 @@ def init(
                 duration_ms=duration_ms,
                 counted_from=retention_from,
                 prices=schedule,
+                grants=grants,
                 may_shorten=may_shorten,
             )
 
@@ -122,3 +125,6 @@ def _report(done: "Initialised", *, from_catalog: bool) -> None:
         click.echo(f"No prices were given, so the catalog's list prices apply. {done.publication}")
     else:
         click.echo(done.publication)
+
+    for role, access in done.access_by_role.items():
+        click.echo(f"Access of the role {role}: {access}.")

@@ -21,6 +21,25 @@ _KAFKA_SECURITY = (
 )
 
 
+def _by_role(_: click.Context, __: click.Parameter, grants: tuple[str, ...]) -> dict[str, str]:
+    pairs = [grant.rpartition("=")[::2] for grant in grants]
+    if not all(role for role, _ in pairs):
+        raise click.BadParameter("expected ROLE=ACCESS, as runmeter_reader=reader.")
+    if len(dict(pairs)) < len(set(pairs)):
+        raise click.BadParameter("a role has only one access.")
+    return dict(pairs)
+
+
+grant_option = click.option(
+    "--grant",
+    "grants",
+    metavar="ROLE=ACCESS",
+    multiple=True,
+    callback=_by_role,
+    help="Make a database role a writer, reader, run-reader or none. May be repeated, and is kept.",
+)
+
+
 def with_settings(*names: str) -> Callable[[Command], Command]:
     """Add a flag for each named setting, and pass `settings` first. The command may be async.
 
