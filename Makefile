@@ -10,6 +10,8 @@ SELECT ?= -m 'not deploy$(if $(shell command -v chromium),, and not browser)'
 DATABASE_TESTS = tests/ingest tests/history tests/reports tests/retention tests/pricing \
 	tests/producer/test_direct.py tests/deploy/test_roles.py
 POSTGRES_VERSIONS ?= 14 18
+# These tests are about a session of their own, which PgBouncer does not give.
+OWN_SESSION = select_on_two_views or pool_is_left_as_it_was or lost_connection_is_replaced
 
 BIN := .venv/bin
 LOCKED := --constraint constraints.txt
@@ -18,7 +20,7 @@ install = @echo "Installing $(1) into .venv"; \
 	$(BIN)/python -m pip install $(1) $(2) >.venv/install.log 2>&1 \
 	|| { cat .venv/install.log >&2; exit 1; }
 
-.PHONY: demo dashboard test test-deploy test-postgres lint bench chaos lock
+.PHONY: demo dashboard test test-deploy test-pgbouncer test-postgres lint bench chaos lock
 
 demo: .venv/product
 	$(BIN)/runmeter demo --dir "$(DEMO_DIR)"
@@ -33,7 +35,10 @@ test: .venv/tools
 
 test-deploy: .venv/tools .venv/debian
 	$(BIN)/pytest -m deploy tests/deploy $(ARGS)
-	RUNMETER_TEST_SERVICES=pgbouncer $(BIN)/pytest tests/ingest tests/history tests/reports
+
+test-pgbouncer: .venv/tools .venv/debian
+	RUNMETER_TEST_SERVICES=pgbouncer $(BIN)/pytest tests/ingest tests/history tests/reports \
+		-k 'not ($(OWN_SESSION))' $(ARGS)
 
 test-postgres: .venv/tools
 	set -e; for version in $(POSTGRES_VERSIONS); do \

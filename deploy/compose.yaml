@@ -6,6 +6,7 @@ x-runmeter: &runmeter
     context: ..
     dockerfile: deploy/Dockerfile
   read_only: true
+  tmpfs: [/tmp]
   cap_drop: [ALL]
   security_opt: [no-new-privileges:true]
 

@@ -25,8 +25,14 @@ spec:
             - name: secrets
               mountPath: /etc/runmeter
               readOnly: true
+            - name: tmp
+              mountPath: /tmp
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
+      volumes:
+        # The dashboard writes a large report out before it sends it.
+        - name: tmp
+          emptyDir: {sizeLimit: 1Gi}

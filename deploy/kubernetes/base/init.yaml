@@ -18,8 +18,8 @@ spec:
           # An overlay adds --retention, which has no default.
           args: [init]
           resources:
-            requests: {cpu: 100m, memory: 128Mi}
-            limits: {memory: 256Mi}
+            requests: {cpu: 100m, memory: 192Mi}
+            limits: {memory: 384Mi}
       volumes:
         - name: secrets
           secret: {secretName: runmeter-init, defaultMode: 0440}

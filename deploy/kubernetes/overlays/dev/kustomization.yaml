@@ -29,4 +29,10 @@ patches:
       - {op: replace, path: /spec/template/spec/containers/0/resources/requests/cpu, value: 100m}
   - target: {kind: Deployment|Job}
     patch: |
-      - {op: replace, path: /spec/template/spec/volumes/0/secret/secretName, value: runmeter}
+      kind: Deployment
+      metadata: {name: any}
+      spec:
+        template:
+          spec:
+            volumes:
+              - {name: secrets, secret: {secretName: runmeter}}

@@ -1,0 +1,114 @@
+"""The manifests on a real API server, and what no server checks: that their parts fit."""
+
+import copy
+import subprocess
+
+import pytest
+
+from tests.deploy import manual
+from tests.deploy.api_server import running_cluster
+from tests.deploy.manifests import one, pod_templates, rendered
+from tests.deploy.programs import conda_program, output_of
+
+pytestmark = pytest.mark.deploy
+
+# For a Deployment or a Job, a breach of the profile is only a warning.
+STRICT_DRY_RUN = ["--dry-run=server", "--validate=strict", "--warnings-as-errors"]
+OVERLAYS = ["dev", "production"]
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory, certificates):
+    with running_cluster(tmp_path_factory.mktemp("cluster"), certificates) as cluster:
+        cluster.apply([one(rendered(overlay), "Namespace") for overlay in OVERLAYS])
+        yield cluster
+
+
+def as_pod(objects, component):
+    template = copy.deepcopy(pod_templates(objects)[component])
+    template["metadata"] |= {
+        "name": component,
+        "namespace": one(objects, "Namespace")["metadata"]["name"],
+    }
+    return {"apiVersion": "v1", "kind": "Pod", **template}
+
+
+def selected(objects, labels):
+    templates = pod_templates(objects).items()
+    return {name for name, t in templates if labels.items() <= t["metadata"]["labels"].items()}
+
+
+def port_names(objects, component):
+    [container] = pod_templates(objects)[component]["spec"]["containers"]
+    return [port["name"] for port in container["ports"]]
+
+
+@pytest.mark.parametrize("overlay", OVERLAYS)
+def test_an_overlay_and_its_pods_pass_the_restricted_profile(cluster, overlay):
+    objects = rendered(overlay)
+    pods = [as_pod(objects, component) for component in ("init", "worker", "dashboard")]
+    cluster.apply([*objects, *pods], *STRICT_DRY_RUN)
+    assert "Secret" not in {o["kind"] for o in objects}
+
+
+def test_the_dry_run_can_fail(cluster):
+    def refusal(*objects):
+        done = cluster.kubectl("apply", "--filename=-", *STRICT_DRY_RUN, objects=objects)
+        assert done.returncode != 0
+        return done.stderr
+
+    objects = copy.deepcopy(rendered("dev"))
+    worker = one(objects, "Deployment", "runmeter-worker")
+    del worker["spec"]["template"]["spec"]["securityContext"]["runAsNonRoot"]
+    assert 'would violate PodSecurity "restricted' in refusal(worker)
+    assert 'is forbidden: violates PodSecurity "restricted' in refusal(as_pod(objects, "worker"))
+    assert "unknown field" in refusal(one(objects, "Service") | {"sepc": {}})
+
+
+def test_the_manuals_commands_replace_the_job_before_the_deployments(cluster):
+    def run(lines):
+        path = {"PATH": str(conda_program("kubectl").parent)}
+        script = "\n".join(lines)
+        subprocess.run(
+            ["/bin/sh", "-ec", script], cwd=manual.ROOT, env=cluster.environment | path, check=True
+        )
+        return cluster.kubectl("get", "--namespace=runmeter", "jobs,deployments", "-oname").stdout
+
+    *before, wait, after = manual.block("OVERLAY=")
+    assert " wait job/runmeter-init " in wait
+    assert run(before).split() == ["job.batch/runmeter-init"]
+    assert len(run([*before, after]).split()) == 3
+
+
+@pytest.mark.parametrize("overlay", OVERLAYS)
+def test_selectors_find_their_pods_and_ports(overlay):
+    objects = rendered(overlay, "monitoring")
+    service = one(objects, "Service")["spec"]
+    assert selected(objects, service["selector"]) == {"dashboard"}
+    assert [port["targetPort"] for port in service["ports"]] == port_names(objects, "dashboard")
+
+    monitor = one(objects, "PodMonitor")["spec"]
+    assert selected(objects, monitor["selector"]["matchLabels"]) == {"worker"}
+    assert [e["port"] for e in monitor["podMetricsEndpoints"]] == port_names(objects, "worker")
+
+    budget = one(objects, "PodDisruptionBudget")["spec"]
+    assert selected(objects, budget["selector"]["matchLabels"]) == {"worker"}
+
+    policy = one(objects, "NetworkPolicy", "runmeter")["spec"]
+    assert selected(objects, policy["podSelector"]["matchLabels"]) == set(pod_templates(objects))
+    opened = [port["port"] for rule in policy["ingress"] for port in rule["ports"]]
+    assert opened == port_names(objects, "worker") + port_names(objects, "dashboard")
+
+
+def test_keda_takes_over_the_workers_replicas_up_to_the_partitions():
+    objects = rendered("production", "monitoring", "keda")
+    scaled = one(objects, "ScaledObject")["spec"]
+    assert "replicas" not in one(objects, "Deployment", scaled["scaleTargetRef"]["name"])["spec"]
+    [init] = pod_templates(objects)["init"]["spec"]["containers"]
+    assert f"--partitions={scaled['maxReplicaCount']}" in init["args"]
+
+
+def test_the_workflows_pass_actionlint():
+    workflows = list(manual.ROOT.glob(".github/workflows/*.yaml"))
+    assert workflows
+    output_of(conda_program("actionlint"), *workflows)
