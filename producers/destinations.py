@@ -9,6 +9,7 @@ from typing import Protocol
 from aiokafka import AIOKafkaProducer
 from aiokafka.conn import collect_hosts, create_conn
 from aiokafka.errors import (
+    InvalidTimestampError,
     KafkaError,
     MessageSizeTooLargeError,
     UnknownTopicOrPartitionError,
@@ -19,11 +20,13 @@ from aiokafka.protocol.metadata import MetadataRequest
 from runmeter.contract.limits import MAX_RECORD_BYTES
 from runmeter.errors import InvalidSettings, Unavailable, needs_extra
 from runmeter.kafka import client_options
+from runmeter.producers.faults import warn
 from runmeter.settings import Settings
 
 _REQUEST_TIMEOUT_MS = 10_000
 _SEND_TIMEOUT_S = 30
 _STOP_TIMEOUT_S = 0.5
+_NO_TIMESTAMP = -1
 
 
 class Destination(Protocol):
@@ -47,6 +50,7 @@ class KafkaTopic:
         self._options = client_options(settings) | {"request_timeout_ms": _REQUEST_TIMEOUT_MS}
         self._servers = self._options.pop("bootstrap_servers")
         self._producer: AIOKafkaProducer | None = None
+        self._timestamp_ms: int | None = None
         try:
             self._hosts = collect_hosts(self._servers)
         except ValueError:
@@ -58,8 +62,14 @@ class KafkaTopic:
                 await self._find_topic()
             async with asyncio.timeout(_SEND_TIMEOUT_S):
                 producer = self._producer or await self._start()
-                await producer.send_and_wait(self._topic, record, key=producer_id.encode())
+                await producer.send_and_wait(
+                    self._topic, record, key=producer_id.encode(), timestamp_ms=self._timestamp_ms
+                )
         except Exception as error:
+            if isinstance(error, InvalidTimestampError):
+                # By default, Kafka 4 refuses a clock that is an hour ahead of its own.
+                warn("Kafka refused this host's time, so records go without one. Check the clock.")
+                self._timestamp_ms = _NO_TIMESTAMP
             await self.close()
             raise Unavailable(self._explain(error)) from None
 

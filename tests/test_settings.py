@@ -214,3 +214,4 @@ def test_a_new_topic_is_as_durable_as_the_cluster_allows(brokers, replicas, in_s
     topic = durable_topic("events", partitions=6, brokers=brokers)
     assert topic.replication_factor == replicas
     assert topic.topic_configs["min.insync.replicas"] == str(in_sync)
+    assert topic.topic_configs["message.timestamp.type"] == "LogAppendTime"

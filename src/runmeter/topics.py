@@ -19,6 +19,8 @@ def durable_topic(name: str, *, partitions: int, brokers: int) -> NewTopic:
         "unclean.leader.election.enable": "false",
         # Records are keyed by producer, so compaction would keep only the last of each.
         "cleanup.policy": "delete",
+        # Or a host's wrong clock would have its records refused, or deleted early.
+        "message.timestamp.type": "LogAppendTime",
     }
     return NewTopic(name, partitions, replicas, topic_configs=configs)
 

@@ -1,9 +1,10 @@
 import logging
+import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pytest
-from aiokafka import AIOKafkaConsumer
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 
 from runmeter import Meter
 from runmeter.local.kafka import Kafka
@@ -70,6 +71,21 @@ def test_no_content_reaches_the_topic_or_the_log(kafka, topic, caplog):
     assert "PermissionError" in sent
     assert "MARKER" not in sent
     assert "MARKER" not in caplog.text
+
+
+def test_a_clock_that_kafka_refuses_loses_nothing(kafka, topic, monkeypatch, caplog):
+    send, ahead_ms = AIOKafkaProducer.send, int(time.time() + 7200) * 1000
+
+    def send_from_the_future(self, topic, value, key, partition, timestamp_ms, headers):
+        return send(self, topic, value, key, partition, timestamp_ms or ahead_ms, headers)
+
+    monkeypatch.setattr(AIOKafkaProducer, "send", send_from_the_future)
+    with Meter(kafka.url, topic=topic) as meter:
+        run = standard_run(meter)
+        assert meter.flush(PATIENCE_S) == ("complete", 0)
+    seen = Seen(message.value for message in topic_messages(kafka.url, topic))
+    assert seen.runs[run.key].is_whole
+    assert "Check the clock" in caplog.text
 
 
 def test_a_missing_topic_is_named_and_not_created(own_kafka, caplog):
