@@ -12,7 +12,8 @@ from pathlib import Path
 
 from aiokafka import AIOKafkaProducer
 
-SECRET = "the-customers-private-words"
+from tests.chaos.auditor.evidence import SECRET
+
 THREADS = 2
 TURNS_AT_ONCE = 8
 MODELS = {"small": 50, "large": 42, "new": 6, "unlisted": 2}

@@ -8,8 +8,7 @@ from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
 from runmeter.local.process import Process
-from tests.chaos.agent import SECRET
-from tests.chaos.auditor.evidence import POISON_KEY
+from tests.chaos.auditor.evidence import POISON_KEY, SECRET
 from tests.chaos.crew import ended
 from tests.chaos.proxy import COMMITTED, COMMITTING, POINTS, WRITING
 from tests.chaos.topic import PARTITIONS
@@ -215,6 +214,8 @@ async def topic_recreated(site, dice):
             await site.cli("init")
     if not unnoticed:
         await site.cli("init")
+    # Or a broker that restarts would apply the deleted topic's limit to this one.
+    await site.topic.limit_batches(2**20)
     await site.traffic()
     return unread and ("while the workers were frozen" if unnoticed else "as the workers woke")
 

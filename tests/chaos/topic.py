@@ -10,6 +10,7 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 from aiokafka.errors import KafkaError
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
+from runmeter.topics import durable_topic
 from tests.chaos.auditor.evidence import Life
 
 PARTITIONS = 6
@@ -58,6 +59,12 @@ class Topic:
         return sorted(topic["partitions"], key=lambda partition: partition["partition"])
 
     @patiently
+    async def acknowledged_records(self):
+        async with self._admin() as admin:
+            offsets = await admin.list_consumer_group_offsets(self.name)
+        return sum(committed.offset for committed in offsets.values())
+
+    @patiently
     async def delete_before(self, partition, offset):
         async with self._admin() as admin:
             await admin.delete_records({self._partitions[partition]: RecordsToDelete(offset)})
@@ -65,7 +72,7 @@ class Topic:
 
     async def delete(self):
         """It refuses records for its last moment, so that the copy misses none."""
-        await self._refuse_records()
+        await self.limit_batches(0)
         ends = None
         while ends != (ends := await self.copy()):
             await asyncio.sleep(1)
@@ -83,10 +90,13 @@ class Topic:
             await asyncio.wait_for(producer.stop(), 5)
 
     @patiently
-    async def _refuse_records(self):
-        limit = ConfigResource(ConfigResourceType.TOPIC, self.name, {"max.message.bytes": "0"})
+    async def limit_batches(self, size_bytes):
+        configs = durable_topic(self.name, partitions=PARTITIONS, brokers=3).topic_configs
+        configs |= {"max.message.bytes": str(size_bytes)}
         async with self._admin() as admin:
-            await admin.alter_configs([limit])
+            await admin.alter_configs(
+                [ConfigResource(ConfigResourceType.TOPIC, self.name, configs)]
+            )
 
     @patiently
     async def _delete(self):

@@ -2,10 +2,9 @@
 
 import time
 
-from tests.chaos.agent import SECRET
 from tests.chaos.auditor import journals, loss, views
 from tests.chaos.auditor.books import Rates, gather, into_turns
-from tests.chaos.auditor.evidence import POISON_KEY, Findings
+from tests.chaos.auditor.evidence import POISON_KEY, SECRET, Findings
 
 DAY_MS = 86_400_000
 RETENTION_MS = 30 * DAY_MS

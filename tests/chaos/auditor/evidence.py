@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 
 # The key of a poison record. The reason for which it must be refused follows.
 POISON_KEY = b"poison:"
+# The text of the agents' exceptions, and of poison records.
+SECRET = "the-customers-private-words"
 
 
 @dataclass

@@ -1,0 +1,34 @@
+"""A worker that acknowledges before it writes, to show that the auditor can fail.
+
+With `--trust-kafka`, it also takes the group's offsets for stored, and so never goes back.
+"""
+
+import asyncio
+import sys
+
+from runmeter.__main__ import main
+from runmeter.sinks.offsets import Stretch, add_offsets, reconcile
+from runmeter.stream_processors import service
+from runmeter.stream_processors.ingest import Ingested
+from runmeter.stream_processors.pipeline import Pipeline
+
+store = Pipeline._store
+
+
+async def acknowledge_first(self, fetch, batch, acknowledge):
+    await acknowledge(fetch, batch, Ingested(0, 0, []))
+    await store(self, fetch, batch, lambda *_: asyncio.sleep(0))
+
+
+async def trust_kafka(connection, survey, **options):
+    passed = [Stretch(s.topic, s.topic_id, s.partition, 0, s.position) for s in survey]
+    await add_offsets(connection, passed)
+    return await reconcile(connection, survey, **options)
+
+
+if __name__ == "__main__":
+    Pipeline._store = acknowledge_first
+    if sys.argv[1:] == ["--trust-kafka"]:
+        service.reconcile = trust_kafka
+    sys.argv[1:] = ["worker"]
+    main()

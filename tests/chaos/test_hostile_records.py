@@ -1,0 +1,66 @@
+"""Records that are built to exhaust a worker, which runs under a cap on its memory."""
+
+import resource
+
+import pytest
+from aiokafka import AIOKafkaProducer
+
+from tests import wire
+from tests.support import create_topic, eventually
+
+MB = 2**20
+CAP_BYTES = 256 * MB
+RECORD_BYTES = 512 * 1024
+# What a batch expands to. Snappy cannot get further from the 2 MB that the topic takes.
+BOMB_BYTES = {"gzip": CAP_BYTES, "zstd": CAP_BYTES, "lz4": CAP_BYTES, "snappy": 40 * MB}
+
+pytestmark = pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
+
+
+def filled(start, item, end):
+    return start + item * ((RECORD_BYTES - len(start + end)) // len(item)) + end
+
+
+def hostile_batches(bomb_bytes):
+    """Each is a list of (reason, value)."""
+    head = wire.record().partition(b'"segments"')[0] + b'"segments":'
+    yield [
+        ("not_json", filled(b"", b"[", b"")),
+        ("not_json", filled(b"", b'{"a":', b"")),
+        ("not_json", b"[" * 200_000 + b"]" * 200_000),
+        ("missing_field", filled(head + b"[", b"{},", b"{}]}")),
+        ("wrong_type", filled(head + b"[", b"[[[[[[[[]]]]]]]],", b"[]]}")),
+        ("not_json", filled(b'{"version":', b"9", b"}")),
+        ("too_large", bytes(RECORD_BYTES + 1)),
+    ]
+    yield [("too_large", bytes(bomb_bytes))]
+    yield [("not_json", bytes(RECORD_BYTES))] * (bomb_bytes // RECORD_BYTES)
+
+
+@pytest.mark.parametrize("codec", BOMB_BYTES)
+async def test_a_capped_worker_lists_them_and_stores_what_follows(
+    codec, kafka, settings, start_worker, rows
+):
+    # Somebody else's topic, which has none of our settings and takes larger batches.
+    topic = f"{settings.topic}_foreign"
+    create_topic(kafka.url, topic, partitions=1, configs={"max.message.bytes": str(2 * MB)})
+    worker = start_worker("--topic", topic)
+    resource.prlimit(worker.pid, resource.RLIMIT_DATA, (CAP_BYTES, CAP_BYTES))
+
+    reasons = []
+    options = {"max_batch_size": 2 * CAP_BYTES, "max_request_size": 2 * CAP_BYTES}
+    async with AIOKafkaProducer(
+        bootstrap_servers=settings.kafka_servers, compression_type=codec, **options
+    ) as producer:
+        for records in hostile_batches(BOMB_BYTES[codec]):
+            batch = producer.create_batch()
+            for reason, value in records:
+                assert batch.append(key=None, value=value, timestamp=None)
+                reasons.append(reason)
+            await (await producer.send_batch(batch, topic, partition=0))
+        await producer.send_and_wait(topic, wire.record(wire.run()))
+
+    eventually(lambda: worker.poll() is not None or rows("TABLE runmeter.run_summaries"))
+    assert worker.poll() is None
+    listed = rows('SELECT reason FROM runmeter.rejects ORDER BY "offset"')
+    assert [row["reason"] for row in listed] == reasons
