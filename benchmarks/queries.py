@@ -37,8 +37,8 @@ _GROUP_BY = """
     FROM runmeter.agent_usage_calls WHERE finished_at_ms >= $1 GROUP BY 1
 """
 _INDEXES = """
-    SELECT indexrelid::regclass::text, pg_get_indexdef(indexrelid) FROM pg_index
-    WHERE NOT indisunique AND indexrelid::regclass::text LIKE 'runmeter.%'
+    SELECT 'runmeter.' || indexname, indexdef FROM pg_indexes
+    WHERE schemaname = 'runmeter' AND indexdef NOT LIKE 'CREATE UNIQUE %'
 """
 
 
@@ -102,12 +102,12 @@ def measure(
                 name = f"{question}, {way}: ms at {many:,} turns"
                 lookups.append(Comparison(name, ours, f"{few:,} turns", theirs, _AS_QUICK))
         reports = [row for by in ("customer", "model") for row in _report(large, by, repeats)]
-        others = {
+        others: dict[str, Callable[[], object]] = {
             "The dashboard's first page, 30 days": partial(large.get, ""),
             "The same in Europe/Berlin": partial(large.get, "?tz=Europe/Berlin"),
             "A day's report by user": partial(large.history.report, "user", period="yesterday"),
         }
-        timed = [Figure(name, *_median_ms([ask], repeats), "ms") for name, ask in others.items()]
+        timed = [Figure(name, _median_ms([ask], repeats)[0], "ms") for name, ask in others.items()]
     return Results(lookups, reports, timed)
 
 

@@ -37,6 +37,8 @@ class Period:
     zone: tzinfo = UTC
 
     def __str__(self) -> str:
+        if (self.start, self.end) == (EPOCH, _LATEST):
+            return f"all time ({self.zone})"
         start, end = (moment.astimezone(self.zone) for moment in (self.start, self.end))
         if start.time() == end.time() == time():
             days = dict.fromkeys([str(start.date()), str(end.date() - DAY)])
@@ -118,7 +120,7 @@ def _span(text: str, zone: tzinfo, now: datetime) -> tuple[datetime, datetime | 
             seconds = int(match[1]) * _SECONDS[match[2][0]]
             return now - min(timedelta(seconds=seconds), now - EPOCH), None
         if words in ("now", "all"):
-            return now if words == "now" else EPOCH, None
+            return (now, None) if words == "now" else (EPOCH, _LATEST)
         if days := _days(words, now.astimezone(zone).date()):
             start, end = _midnight(days[0], zone), _midnight(days[1], zone)
         else:

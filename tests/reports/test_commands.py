@@ -1,6 +1,9 @@
 import csv
 import io
 import json
+import os
+import subprocess
+import sys
 
 from tests import wire
 from tests.reports.usage import HOSTILE, spent, without
@@ -83,6 +86,16 @@ def test_a_turn_as_a_tree(store, cli):
     assert [row["cost_usd"] for row in rows if row["cost_usd"]] == ["0.001615", "0.00000015"]
     tree = json.loads(cli("runs", "root", "--format", "json").stdout)
     assert [run["agent"] for run in tree["runs"]] == ["triage", "search"]
+
+
+def test_a_reader_that_leaves_is_not_taken_for_a_database_that_did(store, database_url):
+    store(spent(1))
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-m", "runmeter", "report", "--database-url", database_url]
+    result = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE, text=True)
+    os.close(writing)
+    assert (result.returncode, result.stderr) == (1, "")
 
 
 def test_mistakes_get_a_message_and_no_output(cli):

@@ -1,5 +1,6 @@
 from collections import Counter
 from datetime import date
+from pathlib import Path
 from random import Random
 
 import pytest
@@ -184,3 +185,11 @@ def test_a_database_that_is_not_set_up_never_passes_for_an_empty_one(empty_datab
         for ask in (history.report, history.list_turns, lambda: history.lookup_turn("!")):
             with pytest.raises(Unavailable, match="runmeter init"):
                 ask()
+
+
+def test_the_example_in_the_manual_runs(store, database_url, monkeypatch, capsys):
+    store(wire.run(wire.usage(246, 100), customer="acme"))
+    monkeypatch.setenv("RUNMETER_DATABASE_URL", database_url)
+    manual = (Path(__file__).parents[2] / "docs/reports.md").read_text(encoding="utf-8")
+    exec(manual.partition("```python")[2].partition("```")[0], {})
+    assert capsys.readouterr().out == "acme 1615 0\n1\nagent [('agent', 3)]\n"

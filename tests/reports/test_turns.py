@@ -55,6 +55,12 @@ def test_filters_and_statuses(store, history):
     assert not keys(history.list_turns(where={"model": "gpt-4o"}, status="failed-calls"))
 
 
+def test_a_turn_from_a_clock_that_is_ahead_is_listed(store, history):
+    store(spent(1, wire.now_ms() + DAY_MS, key="early"))
+    assert keys(history.list_turns()) == ["early"]
+    assert not keys(history.list_turns(period="7d"))
+
+
 def test_a_turn_agrees_with_the_sql_view(store, history, rows):
     partly = wire.run(wire.usage(246, 100), wire.usage(5, None))
     store(partly, wire.run(), wire.run(status=None), wire.run(wire.usage(1, 1, "new")))

@@ -124,7 +124,7 @@ def test_a_page_left_open_follows_the_data_through_an_outage(
 
     allow_connections(False)
     page.clock.fast_forward(31_000)
-    expect(page.locator("#stale")).to_contain_text("The database is not answering. This is as of")
+    expect(page.locator("#stale")).to_contain_text("The database cannot be read. This is as of")
     expect(page.locator("#known-cost")).to_have_text("$1.00")
 
     allow_connections(True)

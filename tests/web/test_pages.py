@@ -30,7 +30,7 @@ def charts_of(reply):
 
 
 @pytest.fixture
-def troubled(store, database_url):
+def troubled(store, database_url, rows):
     """A turn with the key `root` that has some of everything, in a pipeline that does too."""
     calls = (
         wire.usage(246, 100),
@@ -41,6 +41,10 @@ def troubled(store, database_url):
     root = wire.run(*calls, key="root", tools=2, children=2, duration_ms=900, **about)
     store(*without(root, 8), spent(1, parent=root, slot=1, status=None, agent="search"))
     run_sync(wire.store(database_url, b"not json", wire.record(emitted=9, dropped=9)))
+    rows(
+        "INSERT INTO runmeter.stored_offsets (topic, topic_id, partition, stored, end_offset)"
+        " VALUES ('unread', '', 4, '{}', 77)"
+    )
 
 
 def test_figures_are_exact_on_the_page_and_in_its_downloads(store, client):
@@ -103,6 +107,7 @@ def test_trouble_shows_on_every_page(troubled, client):
     health = text_of(client.get("/health"))
     for part in ("Needs attention", "producer dropped 1 9 events", "openai/new any price 1"):
         assert part in health
+    assert "unread 4 never 77" in health
     assert client.get("/api/health").json()["rejects"][0]["rejects"] == 1
 
 
@@ -133,6 +138,15 @@ def test_replies_fit_the_openapi_document(troubled, client):
         reply = client.get(path.replace("{key}", "root")).json()
         jsonschema.validate(reply, schema | {"components": document["components"]})
     assert client.get("/docs").status_code == 404
+
+
+@pytest.mark.parametrize("path", ["/api/runs?limit=1", "/api/runs/k1?limit=3"])
+def test_a_page_of_csv_links_to_the_next(store, client, path):
+    store(spent(1, key="k1"), spent(1, key="k2"))
+    first = client.get(f"{path}&format=csv")
+    last = client.get(first.links["next"]["url"])
+    assert last.text != first.text and last.headers["content-type"].startswith("text/csv")
+    assert not last.links
 
 
 def test_an_empty_database_says_what_to_do_and_is_not_called_healthy(client):

@@ -1,5 +1,7 @@
 """Rows on standard output, as a table, JSON or CSV."""
 
+import errno
+import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
@@ -26,8 +28,19 @@ def print_rows(columns: Sequence[str], rows: Iterable[Row], output_format: str =
     """Rows are written as they come."""
     encoder, remaining = encoder_for(columns, output_format), iter(rows)
     while batch := list(islice(remaining, _BATCH_ROWS)):
-        sys.stdout.write(encoder.add(batch))
-    sys.stdout.write(encoder.end())
+        write(encoder.add(batch))
+    write(encoder.end())
+
+
+def write(text: str) -> None:
+    """For use during a query, where an OSError would pass for the database's."""
+    try:
+        sys.stdout.write(text)
+        sys.stdout.flush()
+    except OSError as error:
+        # Python would try again at exit, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(1 if error.errno == errno.EPIPE else f"Error: cannot write: {error.strerror}.")
 
 
 def encoder_for(columns: Sequence[str], output_format: str) -> Encoder:

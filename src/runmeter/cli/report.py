@@ -1,12 +1,11 @@
 """runmeter report"""
 
-import sys
 from datetime import datetime
 
 import click
 
 from runmeter.cli.options import DATABASE, with_settings
-from runmeter.cli.output import encoder_for, format_option
+from runmeter.cli.output import encoder_for, format_option, write
 from runmeter.cli.selecting import print_notes, with_selection
 from runmeter.formats import counted, dollars
 from runmeter.history.reports import Group, ReportReader, Selection, Sums
@@ -47,8 +46,8 @@ async def report(
         else:
             encoder = encoder_for(reader.columns, output_format)
             async for groups in reader.batches():
-                sys.stdout.write(encoder.add(group.as_row() for group in groups))
-            sys.stdout.write(encoder.end())
+                write(encoder.add(group.as_row() for group in groups))
+            write(encoder.end())
         print_notes([*_unknown_costs(reader.total, price_version), *await reader.notes()])
 
 
@@ -56,14 +55,14 @@ async def _print_table(reader: ReportReader, price_version: int | None) -> None:
     table = encoder_for([*reader.by, *_figures(Sums(), price_version)], "table")
     async for groups in reader.batches():
         rows = (_names(group) | _figures(group.sums, price_version) for group in groups)
-        sys.stdout.write(table.add(rows))
+        write(table.add(rows))
     if not reader.total.calls:
-        click.echo(f"No model calls match in {reader.selection.period}.")
+        write(f"No model calls match. Period: {reader.selection.period}.\n")
         return
     if reader.by:
         names = dict.fromkeys(reader.by, "") | {reader.by[0]: "TOTAL"}
-        sys.stdout.write(table.add([names | _figures(reader.total, price_version)]))
-    click.echo(f"{table.end()}\nCalls that ended in {reader.selection.period}.")
+        write(table.add([names | _figures(reader.total, price_version)]))
+    write(f"{table.end()}\nPeriod: {reader.selection.period}.\n")
 
 
 def _names(group: Group) -> dict[str, object]:

@@ -1,12 +1,11 @@
 """runmeter runs"""
 
-import sys
 from typing import get_args
 
 import click
 
 from runmeter.cli.options import DATABASE, with_settings
-from runmeter.cli.output import encoder_for, format_option
+from runmeter.cli.output import encoder_for, format_option, write
 from runmeter.cli.selecting import print_notes, with_selection
 from runmeter.cli.tree import print_tree
 from runmeter.errors import RunmeterError
@@ -59,11 +58,11 @@ async def runs(
                     connection, selection, status=status, order=order, limit=size, after=after
                 )
             rows = (_table_row(turn) if is_table else vars(turn) for turn in page.turns)
-            sys.stdout.write(encoder.add(rows))
+            write(encoder.add(rows))
             limit, after = limit - size, page.next
             if not (limit and after):
                 break
-        sys.stdout.write(encoder.end())
+        write(encoder.end())
         print_notes([*page.notes, *([f"There are more: --after {after}"] if after else [])])
 
 

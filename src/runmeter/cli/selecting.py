@@ -1,6 +1,5 @@
 """The flags that choose a period and filters, shared by `report` and `runs`."""
 
-import sys
 from collections.abc import Iterable
 from functools import wraps
 from typing import Any
@@ -55,6 +54,5 @@ def with_selection(default_period: str) -> Command:
 
 def print_notes(notes: Iterable[object]) -> None:
     """To standard error, which keeps JSON and CSV clean."""
-    sys.stdout.flush()
     for note in notes:
         click.echo(f"Note: {terminal_text(note)}", err=True)

@@ -1,5 +1,6 @@
 """The data of every page, as JSON and CSV."""
 
+import asyncio
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -75,7 +76,7 @@ router = APIRouter(
     responses={
         200: {"content": {"text/csv": {}}},
         422: {"model": Failure, "description": "The request is not understood"},
-        503: {"model": Failure, "description": "The database is not answering"},
+        503: {"model": Failure, "description": "The database cannot be read"},
     },
 )
 
@@ -116,9 +117,7 @@ async def runs(question: Annotated[RunsExport, Query()], database: OpenDatabase)
     if question.format == "json":
         return _json(page)
     response = _csv("runs", TURN_COLUMNS, map(vars, page.turns), page.notes)
-    if page.next:
-        response.headers["Link"] = f'<{question.url("/api/runs", after=page.next)}>; rel="next"'
-    return response
+    return _with_next(response, page.next and question.url("/api/runs", after=page.next))
 
 
 @router.get("/runs/{key}", response_model=TurnTree, responses={404: {"model": Failure}})
@@ -133,9 +132,11 @@ async def turn(
         )
     if tree is None:
         raise HTTPException(404, NO_SUCH_RUN)
+    # A huge turn takes seconds to write, and other requests need not wait for that.
     if question.format == "json":
-        return _json(tree)
-    return _csv("turn", CSV_COLUMNS, map(csv_row, outline(tree)))
+        return await asyncio.to_thread(_json, tree)
+    response = await asyncio.to_thread(_csv, "turn", CSV_COLUMNS, map(csv_row, outline(tree)))
+    return _with_next(response, tree.next and question.url(f"/api/runs/{key}", after=tree.next))
 
 
 @router.get("/health", response_model=HealthReply)
@@ -160,6 +161,12 @@ def _csv(
 ) -> Response:
     text = CsvEncoder(columns).add(rows)
     return Response(text, 200, _csv_headers(name, notes), _MEDIA_TYPES["csv"])
+
+
+def _with_next(response: Response, url: str | None) -> Response:
+    if url:
+        response.headers["Link"] = f'<{url}>; rel="next"'
+    return response
 
 
 def _csv_headers(name: str, notes: Sequence[Note]) -> dict[str, str]:

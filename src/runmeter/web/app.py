@@ -55,6 +55,6 @@ async def _failure(request: Request, error: Exception) -> Response:
         status, detail = 422 if isinstance(error, InvalidQuery | Refused) else 503, str(error)
     if request.url.path.startswith("/api/"):
         return JSONResponse({"detail": detail}, status)
-    titles = {422: "That request is not understood", 503: "The database is not answering"}
+    titles = {422: "That request is not understood", 503: "The database cannot be read"}
     title = titles.get(status) or HTTPStatus(status).phrase.capitalize()
     return render("failure.html", status=status, title=title, detail=detail)

@@ -21,6 +21,8 @@ def charts(overview: Overview, filters: Filters) -> dict[str, Chart]:
     totals = _by_bucket(overview, overview.totals)
     periods = [period_text(bucket) for bucket in overview.buckets]
     starts = [bucket.start.astimezone(bucket.zone) for bucket in overview.buckets]
+    # Hours of several days need their day.
+    tick = "%a %H:%M" if overview.unit == "hour" and len(starts) > 25 else _TICKS[overview.unit]
 
     def links(narrowed: Filters, /, **options: str) -> list[str]:
         return [narrowed.url("/runs", period=period, **options) for period in periods]
@@ -38,7 +40,7 @@ def charts(overview: Overview, filters: Filters) -> dict[str, Chart]:
         return {
             "kind": kind,
             "unit": unit,
-            "ticks": [start.strftime(_TICKS[overview.unit]) for start in starts],
+            "ticks": [start.strftime(tick) for start in starts],
             "titles": [start.strftime(_TITLES[overview.unit]) for start in starts],
             "links": all_series[0]["links"] if kind == "line" else links(filters, order="dearest"),
             "series": all_series,
