@@ -195,7 +195,12 @@ async def test_deleting_reads_few_of_the_rows_that_stay(database_url, store, row
         rows("ANALYZE")
 
     async def rows_read(pool):
-        await pool.execute("SELECT pg_stat_force_next_flush()")
+        if await pool.fetchval("SELECT to_regproc('pg_stat_force_next_flush')"):
+            await pool.execute("SELECT pg_stat_force_next_flush()")
+        else:
+            # PostgreSQL 14 passes counts on after a statement, and twice a second at most.
+            for _ in range(3):
+                await pool.execute("SELECT pg_sleep(0.6)")
         return await pool.fetchval(
             """SELECT sum(seq_tup_read + idx_tup_fetch) FROM pg_stat_user_tables
                WHERE relname IN ('turns', 'runs', 'calls', 'steps')"""
