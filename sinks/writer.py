@@ -15,6 +15,7 @@ from runmeter.stream_processors.spend import QUARTER_HOUR_MS, Spend, SpendBySlic
 _SUMS = [field.name for field in fields(Spend)]
 _sums_of = attrgetter(*_SUMS)
 _ADD_SPEND = query("add_spend").format(
+    columns=", ".join(_SUMS),
     sums=", ".join(f"sum({name})" for name in _SUMS),
     additions=", ".join(f"{name} = old.{name} + excluded.{name}" for name in _SUMS),
 )

@@ -25,6 +25,7 @@ from runmeter.errors import InvalidSettings, Unavailable
 from runmeter.kafka import client_options
 from runmeter.settings import Settings
 
+FETCH_BYTES = 5 * 2**20
 TIMEOUT_S = 15
 
 ACCESS_DENIED = (errors.TopicAuthorizationFailedError, errors.GroupAuthorizationFailedError)
@@ -47,8 +48,9 @@ def reader_options(settings: Settings) -> dict[str, Any]:
         # Left to itself, aiokafka would pass over deleted records in silence.
         "auto_offset_reset": "none",
         "isolation_level": "read_committed",
-        "fetch_max_bytes": 4 * 2**20,
-        "max_partition_fetch_bytes": 2 * 2**20,
+        # Under a backlog one partition fills a batch, which then holds more of each of its runs.
+        "fetch_max_bytes": FETCH_BYTES,
+        "max_partition_fetch_bytes": FETCH_BYTES,
         # Other requests queue behind a fetch that waits.
         "fetch_max_wait_ms": 100,
         "metadata_max_age_ms": 5000,

@@ -12,11 +12,10 @@ from aiokafka.errors import KafkaError, OffsetOutOfRangeError
 from runmeter.contract.limits import MAX_RECORD_BYTES
 from runmeter.errors import InvalidSettings
 from runmeter.sinks.offsets import Sighting, Stretch
-from runmeter.stream_processors.cluster import ACCESS_DENIED, describe_topics
+from runmeter.stream_processors.cluster import ACCESS_DENIED, FETCH_BYTES, describe_topics
 from runmeter.stream_processors.decode import Message
 from runmeter.stream_processors.unpacking import unpack_by_record
 
-FETCH_BYTES = 3 * 2**20
 SURVEY_INTERVAL_S = 3
 # What a record costs beside its value, so that empty ones fill a fetch too.
 _OVERHEAD_BYTES = 300

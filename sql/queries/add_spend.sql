@@ -6,8 +6,8 @@ WITH added AS MATERIALIZED (
     FROM unnest($1::runmeter.spend_quarters[])
 ), quarters AS (
     INSERT INTO runmeter.spend_quarters AS old
-    SELECT starts_at, hash, service, agent, customer, provider, model, {sums}
-    FROM added GROUP BY 1, 2, 3, 4, 5, 6, 7 ORDER BY 1, 2
+    SELECT starts_at, hash, service, agent, customer, provider, model, {columns}
+    FROM added ORDER BY 1, 2
     ON CONFLICT (starts_at, slice) DO UPDATE SET {additions}
 )
 INSERT INTO runmeter.spend_days AS old
