@@ -4,6 +4,7 @@ import asyncio
 import json
 import signal
 import sys
+import time
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -36,6 +37,7 @@ class Worker:
         self._command, self._complaints = command, complaints
         self._log_path = folder / f"{name}.log"
         self._freezes = 0
+        self._thawed_at = 0
         self._ending = False
 
     def supervise(self):
@@ -55,12 +57,13 @@ class Worker:
             process.kill()
 
     async def terminate(self):
-        process, self._ending = self.process, True
+        process, self._ending, began = self.process, True, time.monotonic()
         try:
             if process and "status=started" in process.log():
                 process.send(signal.SIGTERM)
                 status = await ended(process, 15)
-                if status != 0 and process is self.process and not self._freezes:
+                disturbed = process is not self.process or self._freezes or self._thawed_at > began
+                if status != 0 and not disturbed:
                     self._complaints.append(f"{self.name} answered SIGTERM with status {status}")
         finally:
             self.kill()
@@ -75,6 +78,7 @@ class Worker:
             yield
         finally:
             self._freezes -= 1
+            self._thawed_at = time.monotonic()
             if self.process and not self._freezes:
                 self.process.send(signal.SIGCONT)
 

@@ -1,16 +1,17 @@
-"""What goes wrong. Each fault returns how it landed, or None if it met no live traffic."""
+"""What goes wrong. Each fault returns how it landed, or raises Missed."""
 
 import asyncio
 import os
 import re
 import shutil
-from contextlib import ExitStack, contextmanager
+import signal
+from contextlib import ExitStack, asynccontextmanager
 from typing import NamedTuple
 
 from runmeter.local.process import Process
 from tests.chaos.auditor.evidence import POISON_KEY, SECRET
 from tests.chaos.crew import ended
-from tests.chaos.proxy import COMMITTED, COMMITTING, POINTS, WRITING
+from tests.chaos.proxy import COMMITTED, COMMITTING, POINTS, WRITING, Missed
 from tests.chaos.topic import PARTITIONS
 
 DAY_S = 86_400
@@ -28,18 +29,20 @@ POISONS = [
 
 class Fault(NamedTuple):
     strike: object
-    # How many of it a deck holds.
     weight: int
     # Faults that need the same thing do not strike together.
     needs: frozenset
+    # Only in the first half. A replay mends, and so hides, whatever the workers lost before it;
+    # and the last replay should find much in Kafka.
+    early: bool
 
 
 FAULTS = {}
 
 
-def fault(weight, *needs):
+def fault(weight, *needs, early=False):
     def register(strike):
-        FAULTS[strike.__name__] = Fault(strike, weight, frozenset(needs))
+        FAULTS[strike.__name__] = Fault(strike, weight, frozenset(needs), early)
         return strike
 
     return register
@@ -53,7 +56,7 @@ async def worker_sigkill(site, dice):
     return point
 
 
-@fault(8, "orderly stop")
+@fault(8, "sigterm")
 async def worker_sigterm(site, dice):
     async with site.traps.catch(point := dice.choice(POINTS)) as link:
         stopping = asyncio.create_task(link.owner.terminate())
@@ -62,7 +65,7 @@ async def worker_sigterm(site, dice):
     return point
 
 
-@fault(6, "orderly stop")
+@fault(4)
 async def worker_sigstop(site, dice):
     """It holds its locks meanwhile, and a long pause costs it its place in the group."""
     point, pause_s = dice.choice([WRITING, WRITING, COMMITTED]), dice.choice([2, 8, 8, 17])
@@ -73,14 +76,17 @@ async def worker_sigstop(site, dice):
     return point
 
 
-@fault(6, "spare", "orderly stop")
+@fault(6, "sigterm")
 async def rebalance(site, dice):
-    spare = site.workers[-1]
+    spare, members = site.workers[-1], await site.topic.group_members()
     spare.on_duty = not spare.on_duty
     if not spare.on_duty:
         await spare.terminate()
-    await asyncio.sleep(2)
-    return "a worker joins" if spare.on_duty else "a worker leaves"
+    for _ in range(40):
+        await asyncio.sleep(0.5)
+        if await site.topic.group_members() != members:
+            return "a worker joins" if spare.on_duty else "a worker leaves"
+    raise Missed
 
 
 @fault(8)
@@ -109,8 +115,9 @@ async def postgres_crash(site, dice):
     return point
 
 
-@fault(2, "postgres")
-async def database_restored(site, dice):
+@asynccontextmanager
+async def _then_restored(site):
+    """Back up, let the block run, and go back to the backup."""
     postgres, backup = site.postgres, site.postgres.folder / "backup"
     command = [postgres.bin_dir / "pg_basebackup", "-D", backup, "-d", postgres.url, "-Ncfast"]
     await asyncio.to_thread(
@@ -120,7 +127,7 @@ async def database_restored(site, dice):
     for path in (backup, *backup.rglob("*")):
         os.chown(path, owner.st_uid, owner.st_gid)
     await site.traffic()
-    await asyncio.sleep(dice.uniform(0, 3))
+    yield
     last_stored = "SELECT max(arrived_at_ms) FROM runmeter.producer_ledger"
     before_ms = await site.value(last_stored)
     await asyncio.to_thread(postgres.kill)
@@ -129,19 +136,54 @@ async def database_restored(site, dice):
     await asyncio.to_thread(postgres.start)
     # Whatever the workers have stored since then bears a later time.
     survived = await site.value(f"{last_stored} WHERE arrived_at_ms = $1", before_ms)
-    return None if survived else "stored rows vanished"
+    if survived:
+        raise Missed
+
+
+@fault(3, "postgres")
+async def database_restored(site, dice):
+    async with _then_restored(site):
+        await asyncio.sleep(dice.uniform(0, 3))
+    return "stored rows vanished"
+
+
+@fault(1, "postgres", "brokers", "log", early=True)
+async def restored_after_deletion(site, dice):
+    async with _then_restored(site):
+        partition, offsets = dice.choice(await _arrivals(site))
+        await site.traffic()
+        await site.topic.delete_before(partition, offsets.stop)
+    return "Kafka no longer had all that vanished"
+
+
+@fault(1, "postgres", "brokers", "log", "poison", early=True)
+async def restored_after_recreation(site, dice):
+    async with _then_restored(site):
+        await site.topic.delete()
+        await _create_topic(site)
+        await site.traffic()
+    return "the backup knew only the old topic"
+
+
+async def _arrivals(site):
+    """(partition, offsets) of the records that arrive in the next moment."""
+    starts = await site.topic.copy()
+    await asyncio.sleep(0.7)
+    spans = map(range, starts, await site.topic.copy())
+    if arrivals := [(partition, span) for partition, span in enumerate(spans) if span]:
+        return arrivals
+    raise Missed
 
 
 async def _busy_leader(site, dice):
-    """The broker that leads a partition to which records are being written."""
-    before = await site.topic.copy()
-    await asyncio.sleep(0.3)
-    after, partitions = await site.topic.copy(), await site.topic.partitions()
-    leaders = [
-        p["leader"] for p, *ends in zip(partitions, before, after, strict=True) if ends[0] < ends[1]
-    ]
-    leaders = [broker for broker in site.kafka.brokers if broker.node_id in leaders]
-    return dice.choice(leaders) if leaders else None
+    partition, _ = dice.choice(await _arrivals(site))
+    return site.kafka.brokers[(await site.topic.partitions())[partition]["leader"] - 1]
+
+
+async def _create_topic(site):
+    await site.cli("init")
+    # Or a broker that restarts would apply the deleted topic's limit to this one.
+    await site.topic.limit_batches(2**20)
 
 
 async def _revive_brokers(site):
@@ -152,20 +194,29 @@ async def _revive_brokers(site):
 
 
 @fault(2, "brokers")
-async def broker_restart(site, dice):
-    if broker := await _busy_leader(site, dice):
-        await asyncio.to_thread(broker.stop)
-        await _revive_brokers(site)
-    return broker and "leader of a busy partition"
+async def leader_restart(site, dice):
+    await asyncio.to_thread((await _busy_leader(site, dice)).stop)
+    await _revive_brokers(site)
+    return "of a busy partition"
 
 
 @fault(3, "brokers")
 async def leader_death(site, dice):
-    if broker := await _busy_leader(site, dice):
-        broker.kill()
-        await asyncio.sleep(dice.uniform(0, 4))
-        await _revive_brokers(site)
-    return broker and "leader of a busy partition"
+    (await _busy_leader(site, dice)).kill()
+    await asyncio.sleep(dice.uniform(0, site.longest_pause_s / 5))
+    await _revive_brokers(site)
+    return "of a busy partition"
+
+
+@fault(1, "brokers")
+async def leader_frozen(site, dice):
+    """It wakes after it has been replaced, and believes that it still leads."""
+    leader = await _busy_leader(site, dice)
+    leader.process.send(signal.SIGSTOP)
+    await asyncio.sleep(8)
+    leader.process.send(signal.SIGCONT)
+    await _revive_brokers(site)
+    return "of a busy partition"
 
 
 @fault(1, "brokers")
@@ -176,51 +227,38 @@ async def kafka_outage(site, dice):
     return point
 
 
-@contextmanager
-def _nobody_reading(site):
+@asynccontextmanager
+async def _nobody_reading(site):
+    """Gives what has arrived since all workers froze."""
     with ExitStack() as stack:
         for worker in site.workers:
             stack.enter_context(worker.frozen())
-        yield
+        await asyncio.sleep(0.5)  # Kafka answers the fetches that were under way.
+        yield await _arrivals(site)
 
 
-async def _unread_offsets(site):
-    """By partition, what arrives while the workers are frozen."""
-    await asyncio.sleep(0.5)  # Kafka answers the fetches that were under way.
-    starts = await site.topic.copy()
-    await asyncio.sleep(1)
-    spans = map(range, starts, await site.topic.copy())
-    return {partition: span for partition, span in enumerate(spans) if span}
-
-
-@fault(2, "brokers", "replay", "orderly stop")
+@fault(4, "brokers", "log", early=True)
 async def records_deleted_unread(site, dice):
-    with _nobody_reading(site):
-        if not (unread := await _unread_offsets(site)):
-            return None
-        partition = dice.choice(sorted(unread))
-        await site.topic.delete_before(partition, unread[partition].stop)
-        site.topic.lives[-1].never_read.append((partition, unread[partition]))
+    async with _nobody_reading(site) as unread:
+        partition, offsets = dice.choice(unread)
+        await site.topic.delete_before(partition, offsets.stop)
+        site.topic.lives[-1].never_read.append((partition, offsets))
     return "while the workers were frozen"
 
 
-@fault(1, "brokers", "replay", "orderly stop", "poison")
+@fault(2, "brokers", "log", "poison", early=True)
 async def topic_recreated(site, dice):
-    with _nobody_reading(site):
-        unread = await _unread_offsets(site)
-        site.topic.lives[-1].never_read.extend(unread.items())
+    async with _nobody_reading(site) as unread:
+        site.topic.lives[-1].never_read.extend(unread)
         await site.topic.delete()
         if unnoticed := dice.random() < 0.5:
-            await site.cli("init")
+            await _create_topic(site)
     if not unnoticed:
-        await site.cli("init")
-    # Or a broker that restarts would apply the deleted topic's limit to this one.
-    await site.topic.limit_batches(2**20)
-    await site.traffic()
-    return unread and ("while the workers were frozen" if unnoticed else "as the workers woke")
+        await _create_topic(site)
+    return "while the workers were frozen" if unnoticed else "as the workers woke"
 
 
-@fault(5, "agents")
+@fault(5)
 async def producer_killed(site, dice):
     place = dice.randrange(len(site.steady))
     await site.agents.at_work(site.steady[place])
@@ -234,7 +272,9 @@ async def buffer_full(site, dice):
     size = dice.choice([2**15, 2**17, 2**19])
     agent = site.agents.start("burst", events_per_s=10**6, events=4000, buffer_bytes=size)
     await ended(agent, 60)
-    return re.search(rb'"dropped": [1-9]', site.agents.journal(agent)) and "events were dropped"
+    if not re.search(rb'"dropped": [1-9]', site.agents.journal(agent)):
+        raise Missed
+    return "events were dropped"
 
 
 @fault(6, "poison")
@@ -263,7 +303,7 @@ async def clock_behind(site, dice):
     return "hours to weeks"
 
 
-@fault(4, "prune")
+@fault(4)
 async def prune(site, dice):
     """An agent whose clock is behind by more than the retention supplies the expired turns."""
     pruned = "SELECT count(*) FROM graveyard.turns"
@@ -274,19 +314,21 @@ async def prune(site, dice):
         await site.cli("prune")
         if await site.value(pruned) > before:
             return "turns were deleted"
-    return None
+    raise Missed
 
 
-@fault(4, "backfill")
+@fault(4)
 async def backfill(site, dice):
     priced = "SELECT count(*) FROM runmeter.agent_usage_calls JOIN runmeter.agent_usage_turns AS t"
     priced += " ON id = root_id WHERE agent_usage_calls.price_version <> t.price_version"
     before = await site.value(priced)
     await site.cli("prices", "backfill", "--version=2")
-    return await site.value(priced) > before and "calls were priced"
+    if await site.value(priced) <= before:
+        raise Missed
+    return "calls were priced"
 
 
-@fault(2, "replay")
+@fault(3, "log", early=True)
 async def replay(site, dice):
     await site.cli("replay")
     return "beside the workers"

@@ -11,8 +11,8 @@ _WRITES_STEPS = b'COPY "runmeter"."steps"'
 _COMMIT = b"COMMIT\0"
 
 
-class NothingCaught(Exception):
-    """No worker was writing."""
+class Missed(Exception):
+    """A fault met no live traffic."""
 
 
 class Traps:
@@ -31,7 +31,7 @@ class Traps:
         try:
             await asyncio.wait([caught], timeout=timeout_s)
             if not caught.done():
-                raise NothingCaught
+                raise Missed
             yield caught.result()
         finally:
             release.set()

@@ -65,6 +65,12 @@ class Topic:
         return sum(committed.offset for committed in offsets.values())
 
     @patiently
+    async def group_members(self):
+        async with self._admin() as admin:
+            (response,) = await admin.describe_consumer_groups([self.name])
+        return {member["member_id"] for member in response.to_object()["groups"][0]["members"]}
+
+    @patiently
     async def delete_before(self, partition, offset):
         async with self._admin() as admin:
             await admin.delete_records({self._partitions[partition]: RecordsToDelete(offset)})

@@ -94,6 +94,9 @@ async def check_producers(records, runs, database, findings):
     }.items():
         if producer in latest and number <= latest[producer]["number"]:
             sent[producer] += sum(1 for _ in events_of(r))
+        else:
+            tail = "events lost in Kafka after their producer's last stored record"
+            findings.figures[tail] += sum(1 for _ in events_of(r))
 
     ledger, gaps = [], []
     for producer, record in latest.items():
