@@ -1,6 +1,7 @@
 """A model call, which begins when it is made and is emitted with its usage when it ends."""
 
-from collections.abc import AsyncIterable, Iterable
+import weakref
+from collections.abc import AsyncIterable, Callable, Iterable
 from contextvars import ContextVar
 from dataclasses import replace
 from functools import partial
@@ -24,6 +25,8 @@ _STOP_REASONS = get_args(StopReason)
 _STANDARD_TIERS = ("standard", "default", "")
 
 _entered: "ContextVar[ModelCall | None]" = ContextVar("runmeter_call", default=None)
+# The latest call begun in this context. Each call points to the one before it.
+_begun: "ContextVar[weakref.ref[ModelCall] | None]" = ContextVar("runmeter_begun", default=None)
 
 
 def current_call() -> "ModelCall | None":
@@ -38,12 +41,14 @@ class ModelCall(Block):
     __slots__ = (
         "__weakref__",
         "_began_at_ms",
+        "_begun_before",
         "_ending",
         "_iteration",
         "_model",
         "_not_billed",
         "_number",
         "_open",
+        "_own_reading",
         "_provider",
         "_result",
         "_run",
@@ -66,7 +71,13 @@ class ModelCall(Block):
         self._service_tier = service_tier
         # A reader stands here for as long as its stream is open.
         self._result: Usage | Reading | StreamReader | None = None
+        # Where the host made several requests in this call, reads the one that it stands for.
+        self._own_reading: Callable[[], Reading] | None = None
         self._open = self._ending = self._not_billed = False
+        # One with a time of its own lies in the past, so no request to come can be it.
+        if at_ms is None:
+            self._begun_before = _begun.get()
+            _begun.set(weakref.ref(self))
         try:
             self._provider = name(provider)
             self._model = name(model)
@@ -163,7 +174,7 @@ class ModelCall(Block):
             report_bug(bug)
 
     def _finish(self, error: BaseException | None, at_ms: int) -> None:
-        result = self._result
+        result = self._own_reading() if self._own_reading else self._result
         if isinstance(result, StreamReader):
             result = _stream_reading(result, error)
         self._emit(self._number, self._model, result, error, at_ms)

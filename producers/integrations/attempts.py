@@ -2,15 +2,12 @@
 
 import weakref
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from runmeter.producers import Meter, ModelCall, Run, current_call, current_run
+from runmeter.producers import Meter, ModelCall, Run, current_run
 from runmeter.producers.faults import log
-from runmeter.producers.integrations.count_once import (
-    Sighting,
-    is_same_call,
-    leave_receipt,
-)
+from runmeter.producers.integrations.by_hand import HandWritten, is_answered
+from runmeter.producers.integrations.count_once import Sighting, leave_receipt
 from runmeter.producers.integrations.options import Options
 from runmeter.producers.integrations.scopes import active_scopes, innermost, run_of
 from runmeter.producers.integrations.shield import Failed, Unwinding, shielded
@@ -162,16 +159,24 @@ class Attempt:
         return run
 
     def _take_hand_written_call(self) -> weakref.ref[ModelCall] | None:
-        """The host's block stands for the first attempt that succeeds, or else the last."""
-        call = current_call()
-        if call is None or not is_same_call(call, self.target.provider, self.target.model):
-            return None
-        if earlier := _attempt_of.get(call):
-            if earlier._error is None:
-                return None
-            earlier._settle(earlier._begin_call(), earlier._error)
-        _attempt_of[call] = self
-        return weakref.ref(call)
+        """The host's call stands for the first attempt that succeeds, or else the last."""
+        calls = HandWritten().matching(self.target.provider, self.target.model)
+        for call in calls:
+            earlier = _attempt_of.get(call)
+            if (earlier is None or earlier._error) and not is_answered(call):
+                if earlier:
+                    earlier._settle(earlier._begin_call(), earlier._error)
+                _attempt_of[call] = self
+                call._own_reading = None
+                return weakref.ref(call)
+        # This one is a call of its own, even if the host goes on to record its answer in another.
+        for call in calls:
+            if earlier := _attempt_of.get(call):
+                call._own_reading = earlier._named_reading
+        return None
+
+    def _named_reading(self) -> Reading:
+        return replace(self._reading, model=self._reading.model or self.target.model)
 
     def _begin_call(self) -> ModelCall:
         target = self.target

@@ -2,7 +2,7 @@
 
 In order of precedence:
 
-1. the host's own `with run.model_call(...)` block;
+1. the host's own `run.model_call(...)`;
 2. a provider's client, which sees every attempt and the provider's own words;
 3. a framework's integration;
 4. a span, and of nested spans the innermost.
@@ -18,7 +18,8 @@ from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from weakref import WeakMethod
 
-from runmeter.producers import ModelCall, Run, current_call
+from runmeter.producers import ModelCall, Run
+from runmeter.producers.integrations.by_hand import HandWritten
 from runmeter.producers.integrations.options import Options
 from runmeter.producers.integrations.scopes import Outer, Scope, active_scopes, finders
 from runmeter.producers.integrations.shield import shielded
@@ -27,11 +28,6 @@ from runmeter.producers.readers import Reading
 _MAX_RECEIPTS = 4096
 
 _sightings: ContextVar[tuple["Sighting", ...]] = ContextVar("runmeter_sightings", default=())
-
-
-def is_same_call(by_hand: ModelCall | None, provider: str, model: str) -> bool:
-    """Whether the host's block can be about this call. It may spell one of the names its way."""
-    return by_hand is not None and (by_hand.provider == provider or by_hand.model == model)
 
 
 class Sighting(Scope):
@@ -44,8 +40,8 @@ class Sighting(Scope):
         self.provider = options.provider or provider
         self.model = model
         self.pending = True
-        self._covered = is_same_call(current_call(), self.provider, model)
-        self.options = None if self._covered else replace(options, presumed_provider=provider)
+        self._covered = bool(HandWritten().matching(self.provider, model))
+        self.options = replace(options, presumed_provider=provider)
         self._call: ModelCall | None = None
         self._leave_attempt: WeakMethod[Callable[[], None]] | None = None
 

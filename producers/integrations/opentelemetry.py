@@ -8,8 +8,9 @@ from opentelemetry import trace
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
-from runmeter.producers import Meter, current_call
+from runmeter.producers import Meter
 from runmeter.producers.integrations import count_once, span_attributes
+from runmeter.producers.integrations.by_hand import HandWritten
 from runmeter.producers.integrations.clients import hook_loaded_sdks
 from runmeter.producers.integrations.options import Options
 from runmeter.producers.integrations.scopes import (
@@ -40,7 +41,7 @@ class _SpanScope(Scope):
         self._trace_id = trace.format_trace_id(span.context.trace_id)
         # Weakly, so that a span which is never ended keeps no content alive.
         self._span: weakref.ref[ReadableSpan] = weakref.ref(span)
-        self._by_hand = current_call()
+        self._by_hand = HandWritten()
         self._covered = any(isinstance(s, count_once.Sighting) and s.pending for s in around)
         # A framework's own integration reports its agents and tools.
         self._in_framework: bool = any(
@@ -102,7 +103,7 @@ class _SpanScope(Scope):
     ) -> None:
         provider, model = span_attributes.model_of(attributes)
         provider = self._provider or provider
-        if self._covered or count_once.is_same_call(self._by_hand, provider, model):
+        if self._covered or self._by_hand.matching(provider, model):
             return
         if self._announced and span_attributes.is_lookup(attributes):
             return

@@ -37,6 +37,10 @@ class StreamReader:
         self._stream: Stream | None = None
         self._unreadable = False
 
+    @property
+    def has_begun(self) -> bool:
+        return self._stream is not None
+
     def feed(self, chunk: object) -> None:
         try:
             get = fields(chunk)

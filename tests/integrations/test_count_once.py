@@ -19,6 +19,7 @@ from pydantic_ai.models.instrumented import InstrumentationSettings
 from pydantic_ai.models.openai import OpenAIChatModel
 from pydantic_ai.providers.openai import OpenAIProvider
 
+from runmeter import Usage
 from runmeter.producers.integrations.langchain import MeterCallbackHandler
 from runmeter.producers.integrations.openai_agents import MeterTracingProcessor
 from runmeter.producers.integrations.pydantic_ai import MeterCapability
@@ -173,3 +174,75 @@ def test_the_hosts_own_block_hides_no_attempt(meter, sent, stub):
         with pytest.raises(openai.BadRequestError), run.model_call("openai", GPT):
             client.chat.completions.create(**CHAT)
     assert sent.tokens == [REPORTED, UNREPORTED, (7, 3), UNREPORTED, UNREPORTED]
+
+
+@pytest.mark.parametrize("on", [["client"], ["client spans"]], ids=" + ".join)
+def test_calls_that_the_host_begins_without_a_block(meter, sent, stub, trace_with, on):
+    client = switch_on_client(openai.OpenAI(), on, meter, trace_with)
+    stub.will(Reply(status=429), Reply((7, 3)), Reply((8, 4)))
+    with meter.run("host") as run:
+        calls = [run.model_call("openai", GPT) for _ in range(2)]
+        for call in calls:
+            call.record(client.chat.completions.create(**CHAT))
+        for call in calls:
+            call.end()
+        client.chat.completions.create(**CHAT)
+    assert sent.tokens == [(7, 3), (8, 4), UNREPORTED, REPORTED]
+
+
+async def test_begun_calls_whose_requests_go_in_another_order(meter, sent, stub):
+    client = meter.instrument(openai.AsyncOpenAI())
+    together = threading.Barrier(2)
+    stub.will(Reply((7, 3), barrier=together), Reply((8, 4), barrier=together))
+    with meter.run("host") as run:
+        calls = [run.model_call("openai", GPT) for _ in range(2)]
+        answers = await asyncio.gather(*(client.chat.completions.create(**CHAT) for _ in calls))
+        for call, answer in zip(calls, reversed(answers), strict=True):
+            call.record(answer)
+            call.end()
+    assert sorted(sent.tokens) == [(7, 3), (8, 4)]
+
+
+def test_a_begun_call_takes_no_request_for_another_model_or_turn(meter, sent, stub):
+    client = meter.instrument(openai.OpenAI())
+    with meter.run("host") as run:
+        call = run.model_call("openai", GPT)
+        client.chat.completions.create(model="gpt-4o-mini", messages=[])
+        with meter.run("other"):
+            client.chat.completions.create(**CHAT)
+        call.record(Usage(input_tokens=7, output_tokens=3))
+        call.end()
+    assert sent.tree == [("host", "completed", 2, 0), ("other", "completed", 1, 0)]
+
+
+@pytest.mark.parametrize("recorded", [0, 1])
+def test_two_requests_in_one_block_count_once_each(meter, sent, stub, recorded):
+    client = meter.instrument(openai.OpenAI())
+    stub.will(Reply((7, 0)))
+    with meter.run("host") as run, run.model_call("openai", GPT) as call:
+        embedded = client.embeddings.create(model="text-embedding-3-small", input=MARKER)
+        answer = client.chat.completions.create(**CHAT)
+        call.record([embedded, answer][recorded])
+    assert sent.tokens == [(7, 0), REPORTED]
+    assert [call["response_model"] for call in sent.calls] == ["text-embedding-3-small", GPT]
+
+
+def test_a_request_while_the_hosts_own_stream_runs_is_another_call(meter, sent, stub):
+    client = meter.instrument(openai.OpenAI())
+    stub.will(Reply(), Reply((7, 3)))
+    streamed = {"stream": True, "stream_options": {"include_usage": True}}
+    with meter.run("host") as run, run.model_call("openai", GPT) as call:
+        chunks = call.stream(openai.OpenAI().chat.completions.create(**CHAT, **streamed))
+        next(chunks)
+        client.chat.completions.create(**CHAT)
+        list(chunks)
+    assert sent.tokens == [REPORTED, (7, 3)]
+
+
+def test_the_hosts_own_block_hides_no_call_of_a_framework(meter, sent, stub):
+    stub.will(Reply((7, 3)), Reply(status=429))
+    model = ChatOpenAI(model=GPT, callbacks=[MeterCallbackHandler(meter)])
+    with meter.run("host") as run, run.model_call("openai", GPT) as call:
+        model.invoke(MARKER)
+        call.record(model.invoke(MARKER).response_metadata["token_usage"])
+    assert sent.tokens == [(7, 3), UNREPORTED, REPORTED]

@@ -76,6 +76,17 @@ def test_each_request_of_automatic_function_calling(meter, sent, stub, client):
     assert sent.tokens == [(7, 3), REPORTED]
 
 
+def test_automatic_function_calling_inside_the_hosts_own_block(meter, sent, stub, client):
+    def zq_planted_marker(city: str) -> str:
+        return city
+
+    stub.will(Reply((7, 3), tool=MARKER))
+    chat = client.chats.create(model=GEMINI, config={"tools": [zq_planted_marker]})
+    with meter.run("host") as run, run.model_call("google", GEMINI) as call:
+        call.record(chat.send_message(MARKER))
+    assert sent.tokens == [(7, 3), REPORTED]
+
+
 def test_a_running_total_is_not_usage(sent, stub, client, without_collector):
     stub.will(Reply(), Reply(cut_after=3))
     list(islice(client.models.generate_content_stream(**ASK), 3))
