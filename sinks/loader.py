@@ -12,6 +12,13 @@ from runmeter.stream_processors.fold import Stored, root_key_of
 from runmeter.stream_processors.state import RunState
 from runmeter.stream_processors.steps import unpack_steps
 
+# Given a batch of many keys, the planner would read whole tables until they are very large.
+_BY_KEY = """
+    SET LOCAL enable_seqscan = off;
+    SET LOCAL enable_hashjoin = off;
+    SET LOCAL enable_mergejoin = off
+"""
+
 
 async def lock_and_load(connection: Connection, batch: Batch) -> Stored:
     segments = [segment for _, record in batch.records for segment in record["segments"]]
@@ -21,6 +28,7 @@ async def lock_and_load(connection: Connection, batch: Batch) -> Stored:
     run_keys = {segment["run_key"] for segment in segments}
     run_keys.update(segment["parent"]["run_key"] for segment in segments if "parent" in segment)
 
+    await connection.execute(_BY_KEY)
     turns = await TURNS.load(connection, starts_ms)
     runs = await RUNS.load(connection, run_keys.union(starts_ms))
     absent = {key: start_ms for key, start_ms in starts_ms.items() if key not in turns}
