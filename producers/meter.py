@@ -55,7 +55,7 @@ class Meter:
         service: str = "default",
         prices: "PriceSchedule | None" = None,
         flush_on_finish: bool = False,
-        buffer_bytes: int = 32 * 1024 * 1024,
+        buffer_bytes: int = 96 * 1024 * 1024,
         **settings: Any,
     ) -> None:
         service_name = identity(service, "service")

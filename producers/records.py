@@ -1,6 +1,7 @@
 """Packs the buffer's events into records."""
 
-from collections.abc import Iterator
+from bisect import bisect
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -76,10 +77,19 @@ def _segments(lane: Lane, steps: list[Step], vitals: list[Vital]) -> Iterator[tu
         if len(segment) <= _MAX_SEGMENTS_BYTES:
             yield segment, events
             return
-    # Rounded in opposite directions, so that one step and one vital part too.
-    step_half, vital_half = len(steps) // 2, (len(vitals) + 1) // 2
+    # Cut at one sequence. An end that overtook its steps would show a whole run as incomplete.
+    if len(steps) > len(vitals):
+        step_half = len(steps) // 2
+        vital_half = bisect(vitals, steps[step_half][0], key=_sequence)
+    else:
+        vital_half = len(vitals) // 2
+        step_half = bisect(steps, _sequence(vitals[vital_half]), key=lambda step: step[0])
     yield from _segments(lane, steps[:step_half], vitals[:vital_half])
     yield from _segments(lane, steps[step_half:], vitals[vital_half:])
+
+
+def _sequence(event: Mapping[str, Any]) -> int:
+    return int(event.get("sequence", 0))
 
 
 def _serialise(lane: Lane, steps: list[Step], vitals: list[Vital]) -> bytes:

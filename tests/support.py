@@ -40,6 +40,20 @@ def fetch(url, sql, *arguments):
     return run_sync(query())
 
 
+async def rows_read(pool):
+    """The rows of turns, runs, calls and steps that a pool of one connection has read so far."""
+    if await pool.fetchval("SELECT to_regproc('pg_stat_force_next_flush')"):
+        await pool.execute("SELECT pg_stat_force_next_flush()")
+    else:
+        # PostgreSQL 14 passes counts on after a statement, and twice a second at most.
+        for _ in range(3):
+            await pool.execute("SELECT pg_sleep(0.6)")
+    return await pool.fetchval(
+        """SELECT sum(seq_tup_read + idx_tup_fetch) FROM pg_stat_user_tables
+           WHERE relname IN ('turns', 'runs', 'calls', 'steps')"""
+    )
+
+
 def create_topic(url, name, *, partitions=3, replicas=1, configs=None):
     """Create a topic, and wait until each of its partitions answers."""
     from aiokafka import AIOKafkaConsumer, TopicPartition

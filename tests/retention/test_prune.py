@@ -8,6 +8,7 @@ from runmeter.sinks import deletion, pruning
 from tests import wire
 from tests.ingest.checks import everything_stored
 from tests.retention.stored import CALL, DAY_MS, aged, days_ago, ids_in, retain, spend
+from tests.support import rows_read
 
 ARRIVED_WHEN_SENT = "UPDATE runmeter.producer_ledger SET arrived_at_ms = sent_at_ms"
 
@@ -193,18 +194,6 @@ async def test_deleting_reads_few_of_the_rows_that_stay(database_url, store, row
     await store(*(aged(days, session_id="s", job_id="job", user_id="u") for days in (2, 40, 41)))
     if statistics == "fresh":
         rows("ANALYZE")
-
-    async def rows_read(pool):
-        if await pool.fetchval("SELECT to_regproc('pg_stat_force_next_flush')"):
-            await pool.execute("SELECT pg_stat_force_next_flush()")
-        else:
-            # PostgreSQL 14 passes counts on after a statement, and twice a second at most.
-            for _ in range(3):
-                await pool.execute("SELECT pg_sleep(0.6)")
-        return await pool.fetchval(
-            """SELECT sum(seq_tup_read + idx_tup_fetch) FROM pg_stat_user_tables
-               WHERE relname IN ('turns', 'runs', 'calls', 'steps')"""
-        )
 
     async with asyncpg.create_pool(database_url, min_size=1, max_size=1) as pool:
         before = await rows_read(pool)
