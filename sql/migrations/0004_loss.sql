@@ -24,17 +24,21 @@ CREATE TABLE runmeter.offset_gaps (
     partition integer NOT NULL,
     -- Open at the top if nobody can tell how many there were.
     offsets int8range NOT NULL,
+    -- The partition's caught_up_at_ms when this was noticed: what is lost came after that.
+    began_at_ms bigint,
     noticed_at_ms bigint NOT NULL DEFAULT runmeter.now_ms()
 );
 
--- When each producer's loss last grew.
+-- When each producer was last known to have lost nothing, and when its loss last grew.
 CREATE TABLE runmeter.producer_losses (
     id text COLLATE "C" PRIMARY KEY REFERENCES runmeter.producer_ledger ON DELETE CASCADE,
+    began_at_ms bigint NOT NULL,
     grew_at_ms bigint NOT NULL
 );
 CREATE FUNCTION runmeter.note_producer_loss() RETURNS trigger LANGUAGE plpgsql AS $$
 BEGIN
-    INSERT INTO runmeter.producer_losses VALUES (NEW.id, NEW.arrived_at_ms)
+    INSERT INTO runmeter.producer_losses
+    VALUES (NEW.id, least(OLD.sent_at_ms, NEW.sent_at_ms), NEW.arrived_at_ms)
     ON CONFLICT (id) DO UPDATE SET grew_at_ms = excluded.grew_at_ms;
     RETURN NULL;
 END $$;
@@ -46,7 +50,10 @@ CREATE TRIGGER loss_grew AFTER UPDATE ON runmeter.producer_ledger FOR EACH ROW
     EXECUTE FUNCTION runmeter.note_producer_loss();
 
 CREATE INDEX runs_with_gaps ON runmeter.runs (root_id)
-    WHERE gap_count > 0 OR arrived_children < children;
+    WHERE greatest(gap_count, children - arrived_children) > 0;
+-- Without these, the planner expects gaps in a third of all runs, and reads every turn for them.
+CREATE STATISTICS runmeter.runs_with_gaps
+    ON (greatest(gap_count, children - arrived_children)) FROM runmeter.runs;
 
 CREATE VIEW runmeter.topic_lives AS
 SELECT
@@ -142,6 +149,7 @@ CREATE VIEW runmeter.kafka_gaps AS
 SELECT
     CASE WHEN upper_inf(gap.offsets) THEN 'log_truncated' ELSE 'deleted_unread' END AS reason,
     gap.noticed_at_ms AS at_ms,
+    gap.began_at_ms,
     topic,
     partition,
     unread.offsets
@@ -155,6 +163,7 @@ UNION ALL
 SELECT
     'topic_recreated',
     replaced_at_ms,
+    caught_up_at_ms,
     topic,
     partition,
     -- Past the end that was last seen, what is stored may have come from the new topic.
@@ -178,7 +187,8 @@ SELECT
     NULL::text AS topic,
     NULL::integer AS partition,
     NULL::bigint AS first_offset,
-    NULL::bigint AS last_offset
+    NULL::bigint AS last_offset,
+    runmeter.time_of(turn.started_at_ms) AS began_at
 FROM runmeter.runs AS run
 JOIN runmeter.kept_turns AS turn ON turn.id = run.root_id
 CROSS JOIN LATERAL (
@@ -187,11 +197,11 @@ CROSS JOIN LATERAL (
         ('missing_run', NULL, run.agent IS NULL),
         ('missing_children', NULL, run.arrived_children < run.children)
 ) AS gap (reason, missing, applies)
-WHERE (run.gap_count > 0 OR run.arrived_children < run.children) AND gap.applies
+WHERE greatest(run.gap_count, run.children - run.arrived_children) > 0 AND gap.applies
 UNION ALL
 SELECT
     'run', 'abandoned', NULL, 'events', coalesce(runmeter.time_of(arrived_at_ms), last_event_at),
-    run.service, run.producer, run.run_key, NULL, NULL, NULL, NULL
+    run.service, run.producer, run.run_key, NULL, NULL, NULL, NULL, last_event_at
 FROM runmeter.open_runs AS run
 LEFT JOIN runmeter.producer_ledger AS ledger ON ledger.id = run.producer
 WHERE run.abandoned
@@ -200,7 +210,8 @@ SELECT
     'producer', gap.reason, gap.missing, 'events',
     -- A producer that lives on does not keep an old loss new.
     CASE WHEN gap.reason = 'silent' THEN last_seen_at ELSE runmeter.time_of(loss.grew_at_ms) END,
-    service, id, NULL, topic, partition, NULL, NULL
+    service, id, NULL, topic, partition, NULL, NULL,
+    CASE WHEN gap.reason = 'silent' THEN last_seen_at ELSE runmeter.time_of(loss.began_at_ms) END
 FROM runmeter.producers
 LEFT JOIN runmeter.producer_losses AS loss USING (id)
 CROSS JOIN LATERAL (
@@ -213,7 +224,8 @@ WHERE gap.applies
 UNION ALL
 SELECT
     'kafka', reason, upper(offsets) - lower(offsets), 'records', runmeter.time_of(at_ms),
-    NULL, NULL, NULL, topic, partition, lower(offsets), upper(offsets) - 1
+    NULL, NULL, NULL, topic, partition, lower(offsets), upper(offsets) - 1,
+    runmeter.time_of(began_at_ms)
 FROM runmeter.kafka_gaps
 WHERE at_ms > (SELECT cutoff_ms FROM runmeter.retention_cutoff);
 COMMENT ON VIEW runmeter.gaps IS
@@ -221,3 +233,4 @@ COMMENT ON VIEW runmeter.gaps IS
 COMMENT ON COLUMN runmeter.gaps.layer IS 'run, producer or kafka.';
 COMMENT ON COLUMN runmeter.gaps.missing IS 'How many, in unit. NULL: nobody can know.';
 COMMENT ON COLUMN runmeter.gaps.seen_at IS 'When the latest evidence of it was stored.';
+COMMENT ON COLUMN runmeter.gaps.began_at IS 'How far back it may reach. NULL: nobody can know.';

@@ -3,6 +3,7 @@
 WITH passed AS (
     SELECT
         survey.*,
+        caught_up_at_ms,
         int8multirange(int8range(least(deleted_before, position), position)) - stored AS unread
     FROM unnest($1::text[], $2::text[], $3::integer[], $4::bigint[], $5::bigint[], $6::bigint[])
         AS survey (topic, topic_id, partition, first_offset, position, end_offset)
@@ -14,8 +15,8 @@ WITH passed AS (
         coalesce(lower(unread - int8multirange(int8range(0, first_offset))), position) AS next_offset
     FROM passed
 ), noted AS (
-    INSERT INTO runmeter.offset_gaps (topic, topic_id, partition, offsets)
-    SELECT topic, topic_id, partition, unnest(deleted) FROM split
+    INSERT INTO runmeter.offset_gaps (topic, topic_id, partition, offsets, began_at_ms)
+    SELECT topic, topic_id, partition, unnest(deleted), caught_up_at_ms FROM split
 )
 UPDATE runmeter.stored_offsets AS old SET
     deleted_before = greatest(old.deleted_before, least(new.first_offset, new.position)),

@@ -1,3 +1,4 @@
+-- Loss is often noticed long after it happened, as when a worker comes back.
 SELECT true FROM runmeter.gaps
-WHERE layer <> 'run' AND reason <> 'silent' AND seen_at >= $1 AND seen_at < $2
+WHERE layer <> 'run' AND reason <> 'silent' AND seen_at >= $1 AND coalesce(began_at < $2, true)
 LIMIT 1

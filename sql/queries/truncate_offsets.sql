@@ -5,7 +5,7 @@ WITH truncated AS (
         deleted_before = least(deleted_before, $4),
         end_offset = NULL
     WHERE (topic, topic_id, partition) = ($1, $2, $3) AND upper(stored) > $5
-    RETURNING topic, topic_id, partition
+    RETURNING topic, topic_id, partition, caught_up_at_ms
 )
-INSERT INTO runmeter.offset_gaps (topic, topic_id, partition, offsets)
+INSERT INTO runmeter.offset_gaps (topic, topic_id, partition, began_at_ms, offsets)
 SELECT *, int8range($5, NULL) FROM truncated

@@ -7,6 +7,8 @@ import pytest
 
 from runmeter import History, Unavailable
 from runmeter.periods import InvalidQuery, parse_zone, time_of
+from runmeter.sinks.database import Database
+from runmeter.sinks.offsets import Sighting, reconcile
 from tests import wire
 from tests.reports import usage
 from tests.reports.usage import DAY_MS, HOSTILE, HOUR_MS, ms, rates, spent, without
@@ -148,6 +150,23 @@ def test_a_report_tells_of_calls_that_never_arrived(store, history, database_url
     run_sync(wire.store(database_url, wire.record(emitted=9, dropped=9)))
     assert kinds(history.report(where={"customer": "c"})) == ["loss"]
     assert kinds(history.report(period="3d..2d")) == []
+
+
+@pytest.mark.parametrize("layer", ["producer", "kafka"])
+def test_loss_that_is_noticed_late_is_told_of_the_days_it_may_be_from(history, database_url, layer):
+    async def report_in(number, lost, age_ms):
+        if layer == "producer":
+            ledger = {"number": number, "emitted": lost, "dropped": lost, "closed": False}
+            record = wire.record(producer="p", sent_at_ms=wire.now_ms() - age_ms, **ledger)
+            await wire.store(database_url, record)
+            return
+        async with Database(database_url) as database, database.writing() as connection:
+            await reconcile(connection, [Sighting("t", "id", 0, lost, lost, lost)], age_ms=age_ms)
+
+    run_sync(report_in(1, lost=0, age_ms=5 * DAY_MS))
+    run_sync(report_in(2, lost=9, age_ms=0))
+    assert kinds(history.report(period="3d..2d")) == ["loss"]
+    assert kinds(history.report(period="7d..6d")) == []
 
 
 def test_another_price_version_prices_each_call_and_changes_nothing(store, history, database_url):

@@ -135,6 +135,20 @@ async def test_runs_of_which_nothing_arrived_are_of_unknown_size(store, gaps, ro
     assert gaps() == [("run", "missing_children", None), ("run", "missing_run", None)]
 
 
+async def test_gaps_are_found_without_reading_every_turn(store, rows):
+    await store(wire.record(wire.run()))
+    for table, keys in {"turns": "'id', n", "runs": "'run_key', n, 'root_id', n"}.items():
+        rows(
+            f"INSERT INTO runmeter.{table} SELECT copy.* FROM runmeter.{table} AS one,"
+            f" generate_series(1, 20000) AS n,"
+            f" jsonb_populate_record(one, jsonb_build_object({keys})) AS copy"
+        )
+    rows("ANALYZE")
+    plan = "\n".join(row["QUERY PLAN"] for row in rows("EXPLAIN TABLE runmeter.gaps"))
+    assert "runs_with_gaps" in plan
+    assert "Seq Scan on turns" not in plan
+
+
 async def test_what_has_expired_is_hidden(store, gaps, rows, wait):
     old = wire.run(status=None, at_ms=wire.now_ms() - 800 * HOUR_MS)
     await store(wire.record(old, emitted=9))

@@ -65,7 +65,7 @@ async def lost_runs(connection: Connection, period: Period) -> list[Note]:
     """A run that was lost whole is in no turn, and could have matched any filter."""
     if not await connection.fetchval(query("report_loss"), period.start, period.end):
         return []
-    text = "A producer or Kafka lost events in this period, so whole runs may be missing."
+    text = "A producer or Kafka lost events in or near this period, so whole runs may be missing."
     return [Note("loss", text)]
 
 
