@@ -110,12 +110,18 @@ def test_every_dimension_groups_and_filters(store, history):
     store(root, wire.run(call, parent=root, slot=1, agent="child"), spent(5))
     key = {"customer": "acme", "service": "service", "agent": "child", "provider": "openai"}
     key |= {"model": "unit", "user": "u", "session": "s", "job": "j", "label:a,B": "x"}
-    assert [group.key for group in history.report(", ".join(key), where=key).groups] == [key]
+    assert [group.key for group in history.report(list(key), where=key).groups] == [key]
     for name, value in key.items():
-        assert usd(history.report(name, where={name: value})).keys() == {(value,)}
+        assert usd(history.report([name], where={name: value})).keys() == {(value,)}
         assert history.report(where={name: "other\0"}).total.calls == 0
     assert usd(history.report("customer", where={"customer": None})) == {(None,): 5}
     assert usd(history.report(where={"user": ["u", None]})) == {(): 6}
+
+
+@pytest.mark.parametrize("by", ["label:Team,customer", " Label:Team, Customer,"])
+def test_a_label_can_come_before_another_dimension(store, history, by):
+    store(spent(1, customer="acme", labels={"Team": "web"}))
+    assert usd(history.report(by)) == {("web", "acme"): 1}
 
 
 def test_names_come_back_as_they_were_given(store, history):

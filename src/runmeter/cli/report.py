@@ -40,7 +40,9 @@ async def report(
     """Cost and tokens of the model calls in a period. Filters can be repeated."""
     database = Database(settings.database_dsn, timeout_s=_TIMEOUT_S)
     async with database, database.reading() as connection:
-        reader = ReportReader(connection, selection, by, price_version=price_version, limit=limit)
+        reader = ReportReader(
+            connection, selection, ",".join(by), price_version=price_version, limit=limit
+        )
         if output_format == "table":
             await _print_table(reader, price_version)
         else:

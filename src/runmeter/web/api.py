@@ -90,7 +90,7 @@ async def report(question: Annotated[ReportQuestion, Query()], database: OpenDat
         file = on_failure.enter_context(SpooledTemporaryFile(_CHUNK_BYTES))
         async with database.reading() as connection:
             options = {"price_version": question.price_version, "limit": question.limit}
-            reader = ReportReader(connection, selection, question.by, **options)
+            reader = ReportReader(connection, selection, ",".join(question.by), **options)
             encoder = (JsonEncoder if is_json else CsvEncoder)(reader.columns)
             file.write(b'{"rows": ' if is_json else b"")
             async for groups in reader.batches():

@@ -95,12 +95,11 @@ def filters(
 
 def parse_grouping(by: str | Iterable[str]) -> tuple[str, ...]:
     """Dimensions and at most one unit of time, in a list or separated by commas."""
-    names: list[str] = []
-    for text in [by] if isinstance(by, str) else by:
-        # A label's key may hold anything, so it takes the rest of the text.
-        listed, prefix, key = text.partition(LABEL)
-        names += filter(None, (name.strip().lower() for name in listed.split(",")))
-        names += [prefix + key] if prefix else []
+    listed = [name.strip() for name in by.split(",")] if isinstance(by, str) else by
+    names = []
+    for name in filter(None, listed):
+        kind, colon, key = name.partition(":")
+        names.append(kind.lower() + colon + key)
     for name in names:
         if name not in TIME_UNITS:
             check_dimension(name, also=TIME_UNITS)
