@@ -102,6 +102,10 @@ def cost_text(known_pico_usd: int | None, *, partial: bool, short: bool = False)
     return f"≥ {text}" if partial and text.startswith("$") else text
 
 
+def no_price_text(missing_rate: str) -> str:
+    return "no price for this model" if missing_rate == "model" else f"no price: {missing_rate}"
+
+
 def duration_text(milliseconds: float | None) -> str:
     if milliseconds is None:
         return "-"

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from runmeter.contract.identity import encode_identity
+from runmeter.contract.identity import decode_identity, encode_identity
+from runmeter.formats import counted, no_price_text
 from runmeter.sinks.database import Connection
 from runmeter.sinks.migrations import require_current_schema
 from runmeter.sql import query
@@ -51,6 +52,10 @@ class MissingPrice(NamedTuple):
     missing_rate: str
     calls: int
 
+    def __str__(self) -> str:
+        cause = no_price_text(self.missing_rate)
+        return f"{self.provider}/{self.model}, {counted(self.calls, 'call')}, {cause}"
+
 
 class Service(NamedTuple):
     service: str
@@ -90,13 +95,12 @@ class Status:
             "loss in Kafka": self._loss("kafka"),
             "abandoned runs": [str(x.gaps) for x in self.losses if x.reason == "abandoned"],
             "silent producers": [
-                f"{x.silent_producers} of {x.service}" for x in self.services if x.silent_producers
+                f"{x.silent_producers} of {decode_identity(x.service)}"
+                for x in self.services
+                if x.silent_producers
             ],
             "rejects": [f"{x.rejects} {x.reason}" for x in self.rejects],
-            "missing prices": [
-                f"{x.provider}/{x.model} lacks {x.missing_rate} (calls: {x.calls})"
-                for x in self.missing_prices
-            ],
+            "missing prices": list(map(str, self.missing_prices)),
         }
         findings = list(self._workers(lag))
         for check, details in troubles.items():
@@ -104,7 +108,9 @@ class Status:
                 Finding(check, True, "none")
             ]
         findings += [
-            Finding("children not yet seen", True, f"runs that wait for one: {loss.gaps}")
+            Finding(
+                "children not yet seen", True, f"of {counted(loss.gaps, 'run')}, lost or not begun"
+            )
             for loss in self.losses
             if not loss.is_trouble
         ]

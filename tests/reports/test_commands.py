@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 from tests import wire
-from tests.reports.usage import HOSTILE, spent, without
+from tests.reports.usage import DAY_MS, HOSTILE, spent, without
 
 
 def parsed_csv(text):
@@ -34,6 +34,12 @@ def test_cost_and_large_counts_are_exact_in_every_format(store, cli):
         ["", "", "14162275774"],
     ]
     assert "1 call is unknown, for lack of a price" in as_csv.stderr
+
+
+def test_the_command_that_a_report_suggests_names_the_missing_price(store, cli):
+    store(wire.run(wire.usage(1, 1, "new"), at_ms=wire.now_ms() - 3 * DAY_MS))
+    _, *suggested = cli("report").stderr.split("`")[1].split()
+    assert "openai/new, 1 call, no price for this model" in cli(*suggested).stdout
 
 
 def test_flags_choose_the_period_the_zone_and_the_calls(store, cli):

@@ -102,7 +102,12 @@ def test_trouble_shows_on_every_page(troubled, client):
     assert "missing events" in client.get("/api/report?format=csv").headers["Runmeter-Notes"]
     assert "≥ $1.001615" in text_of(client.get("/runs"))
     turn = text_of(client.get("/runs/root"))
-    for part in ("1 step missing (8)", "1 child never arrived", "no price: model", "search"):
+    for part in (
+        "1 step missing (8)",
+        "1 child never arrived",
+        "no price for this model",
+        "search",
+    ):
         assert part in turn
     health = text_of(client.get("/health"))
     for part in ("Needs attention", "producer dropped 1 9 events", "openai/new any price 1"):

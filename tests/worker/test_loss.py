@@ -135,6 +135,17 @@ async def test_runs_of_which_nothing_arrived_are_of_unknown_size(store, gaps, ro
     assert gaps() == [("run", "missing_children", None), ("run", "missing_run", None)]
 
 
+async def test_a_child_that_has_not_come_is_shown_but_is_no_trouble(store, cli):
+    await store(wire.record(wire.run(children=1)))
+    result = cli("status", "--check", "--format", "json")
+    assert result.returncode == 0
+    assert json.loads(result.stdout)[-1] == {
+        "check": "children not yet seen",
+        "status": "ok",
+        "detail": "of 1 run, lost or not begun",
+    }
+
+
 async def test_gaps_are_found_without_reading_every_turn(store, rows):
     await store(wire.record(wire.run()))
     for table, keys in {"turns": "'id', n", "runs": "'run_key', n, 'root_id', n"}.items():
@@ -175,7 +186,7 @@ async def test_old_trouble_passes_though_its_producer_lives_on(store, wait, trou
 async def test_status_names_rejects_and_the_rate_to_add(store, trouble):
     await store(b"{", wire.record(wire.run(wire.usage(1, 1, "new-model"))))
     found = await trouble()
-    assert found.pop("missing prices").startswith("openai/new-model lacks ")
+    assert found.pop("missing prices") == "openai/new-model, 1 call, no price: price version"
     assert found == {"rejects": "1 not_json"}
 
 

@@ -50,7 +50,7 @@ async def report(
             async for groups in reader.batches():
                 write(encoder.add(group.as_row() for group in groups))
             write(encoder.end())
-        print_notes([*_unknown_costs(reader.total, price_version), *await reader.notes()])
+        print_notes([*_unknown_costs(reader, price_version), *await reader.notes()])
 
 
 async def _print_table(reader: ReportReader, price_version: int | None) -> None:
@@ -91,13 +91,15 @@ def _figures(sums: Sums, price_version: int | None) -> dict[str, str]:
     return costs | {name: "-" if n is None else f"{n:,}" for name, n in counts.items()}
 
 
-def _unknown_costs(total: Sums, price_version: int | None) -> list[str]:
-    notes = []
+def _unknown_costs(reader: ReportReader, price_version: int | None) -> list[str]:
+    total, notes = reader.total, []
     if total.calls_without_usage:
         calls = counted(total.calls_without_usage, "call")
         notes.append(f"The cost of {calls} is unknown, because no usage was reported.")
     if total.calls_without_price:
         calls = counted(total.calls_without_price, "call")
-        hint = " `runmeter status` names the rates to add." if price_version is None else ""
+        # By itself, status looks back only an hour.
+        status = f"runmeter status --since {reader.selection.period.start:%Y-%m-%d}"
+        hint = f" `{status}` names the rates to add." if price_version is None else ""
         notes.append(f"The cost of {calls} is unknown, for lack of a price.{hint}")
     return notes

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from heapq import merge
 from typing import NamedTuple
 
-from runmeter.formats import Row, counted, exact_usd
+from runmeter.formats import Row, counted, exact_usd, no_price_text
 from runmeter.history.reports.tree import CallInfo, RunInfo, StepInfo, TurnTree
 
 _OF_STEPS = ("sequence", "type", "iteration", "at_ms")
@@ -80,7 +80,7 @@ def call_text(call: CallInfo) -> str:
     if call.stop_reason not in (None, "stop", "tool_use"):
         parts.append(f"stopped: {call.stop_reason}")
     if call.cost_pico_usd is None:
-        parts.append(f"no price: {call.missing_rate}" if call.missing_rate else "no usage")
+        parts.append(no_price_text(call.missing_rate) if call.missing_rate else "no usage")
     return ", ".join(parts)
 
 
