@@ -21,7 +21,7 @@ from runmeter.producers.integrations.scopes import (
     innermost,
 )
 from runmeter.producers.integrations.shield import Failed, Unwinding, shielded
-from runmeter.producers.integrations.span_attributes import Attributes, kind_of
+from runmeter.producers.integrations.span_attributes import Attributes, is_lookup, kind_of
 
 _MODEL_KINDS = ("model", "embedding")
 
@@ -30,6 +30,7 @@ class _SpanScope(Scope):
     """An open span of any kind: many say what they are only when they end."""
 
     provisional = True
+    _saw_other_request = False
 
     def __init__(self, options: Options, span: Span, agent: str) -> None:
         self._parent = _open.get(_key(span.parent))
@@ -80,6 +81,9 @@ class _SpanScope(Scope):
             scope._covered = True
             scope = scope._parent
 
+    def note_other_request(self) -> None:
+        self._saw_other_request = True
+
     def finish(self, span: ReadableSpan, error: BaseException | None) -> None:
         self._span = weakref.ref(span)
         self.end(error, (span.end_time or 0) // 1_000_000)
@@ -105,7 +109,7 @@ class _SpanScope(Scope):
         provider = self._provider or provider
         if self._covered or self._by_hand.matching(provider, model):
             return
-        if self._announced and span_attributes.is_lookup(attributes):
+        if self._announced and is_lookup(attributes, saw_other_request=self._saw_other_request):
             return
         reading = span_attributes.read_span(provider, attributes)
         if self._announced or span_attributes.OPENINFERENCE_KIND not in attributes:

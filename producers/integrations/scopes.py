@@ -67,6 +67,9 @@ class Scope:
     def cover(self) -> None:
         """A model call that is being made in this scope is counted by someone else."""
 
+    def note_other_request(self) -> None:
+        """An SDK has made a request in this scope that calls no model."""
+
     def end(self, error: BaseException | None = None, at_ms: int | None = None) -> None:
         with self._lock:
             if self.own_run is None:

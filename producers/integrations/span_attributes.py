@@ -83,9 +83,12 @@ def kind_of(attributes: Attributes) -> Kind | None:
     return _KINDS.get(attributes.get(OPERATION)) or _KINDS.get(attributes.get(OPENINFERENCE_KIND))
 
 
-def is_lookup(attributes: Attributes) -> bool:
+def is_lookup(attributes: Attributes, *, saw_other_request: bool) -> bool:
     """OpenInference calls every request of the OpenAI client an LLM span, even a plain GET."""
-    return attributes.get("llm.system") == "openai" and _first(attributes, *_PARAMETERS) == "{}"
+    if attributes.get("llm.system") != "openai":
+        return False
+    has_usage = _first(attributes, *_COUNTS["input_tokens"])
+    return (saw_other_request and not has_usage) or _first(attributes, *_PARAMETERS) == "{}"
 
 
 def agent_of(attributes: Attributes) -> str | None:

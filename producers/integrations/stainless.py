@@ -20,6 +20,7 @@ from runmeter.producers.integrations.patching import (
     hook_methods,
 )
 from runmeter.producers.integrations.providers import provider_at, provider_named
+from runmeter.producers.integrations.scopes import active_scopes
 from runmeter.producers.integrations.shield import shielded
 from runmeter.producers.values import UNKNOWN
 
@@ -72,6 +73,8 @@ def _build_request(
 def _mark(options: Options, client: Any, asked: Any, request: Any) -> None:
     path = request.url.path
     if request.method != "POST" or not (match := _MODEL_CALL.search(path)):
+        for scope in active_scopes():
+            scope.note_other_request()
         return
     body: dict[str, Any] = {}
     for part in (asked.json_data, asked.extra_json):
@@ -83,7 +86,7 @@ def _mark(options: Options, client: Any, asked: Any, request: Any) -> None:
     asks_usage = isinstance(stream_options, Mapping) and stream_options.get("include_usage")
     request.extensions[_MARK] = Target(
         options,
-        provider=options.provider or provider_at(request.url) or _presumed(options, client),
+        provider=_provider(options, client, request.url),
         model=model,
         is_embedding=path.endswith("/embeddings"),
         is_stream=is_stream,
@@ -95,6 +98,13 @@ def _mark(options: Options, client: Any, asked: Any, request: Any) -> None:
 def _marked_target(request: Any) -> Target | None:
     target: Target | None = request.extensions.get(_MARK)
     return target
+
+
+def _provider(options: Options, client: Any, url: Any) -> str:
+    provider = options.provider or provider_at(url.netloc.decode()) or _presumed(options, client)
+    # The Decisions API serves the chat models' names at rates of its own.
+    is_decision = provider == "openai" and url.path.endswith("/decisions")
+    return "openai-decisions" if is_decision else provider
 
 
 def _presumed(options: Options, client: Any) -> str:

@@ -330,6 +330,15 @@ def test_clients_that_share_a_connection_keep_their_own_provider(meter, sent):
     assert sent.tokens == [REPORTED] * 3
 
 
+def test_a_decision_is_not_priced_as_a_chat_with_the_same_model(meter, sent, stub):
+    usage = {"input_tokens": 100, "output_tokens": 10, "total_tokens": 110}
+    answer = json.dumps({"model": GPT, "answers": [], "usage": usage}).encode()
+    stub.will(Reply(raw=("application/json", [answer])))
+    meter.instrument(openai.OpenAI()).decisions.create(model=GPT, input=MARKER, questions=[])
+    assert [call["provider"] for call in sent.calls] == ["openai-decisions"]
+    assert sent.tokens == [REPORTED]
+
+
 def test_claude_on_vertex_and_bedrock(meter, sent, stub):
     vertex = anthropic.AnthropicVertex(
         region="global", project_id="p", access_token="t", base_url=stub.url

@@ -211,3 +211,27 @@ def test_spans_that_never_end_are_bounded(sent, tracer, monkeypatch):
         tracer.start_span(MARKER, attributes=chat())
     assert len(opentelemetry._open) == 2
     assert sent.tokens == [(None, None)] * 3
+
+
+@pytest.mark.parametrize("instrumented", [False, True])
+def test_openinference_spans_of_requests_that_call_no_model(
+    meter, sent, tracer_provider, instrumented
+):
+    client = meter.instrument(openai.OpenAI()) if instrumented else openai.OpenAI()
+    OpenAIInstrumentor().instrument(tracer_provider=tracer_provider)
+    try:
+        with meter.run("host") as run:
+            client.responses.input_tokens.count(model=GPT, input=MARKER)
+            client.moderations.create(input=MARKER)
+            client.vector_stores.create(name=MARKER)
+            client.chat.completions.create(model=GPT, messages=[])
+    finally:
+        OpenAIInstrumentor().uninstrument()
+    assert sent.tokens == [(100, 10)]
+    assert run.usage.cost_micro_usd == 350
+
+
+def test_a_chat_span_is_still_a_call_after_a_lookup_inside_it(sent, tracer_provider):
+    with tracer_provider.get_tracer("host").start_as_current_span("chat", attributes=chat(0, 0)):
+        openai.OpenAI().models.list()
+    assert sent.tokens == [(None, None)]
