@@ -1,5 +1,6 @@
 import random
 from collections import Counter
+from dataclasses import replace
 from datetime import UTC, date, datetime
 from decimal import Decimal
 from importlib.metadata import version
@@ -127,6 +128,8 @@ def test_every_model_of_the_source_is_priced_or_listed_as_left_out(catalog, pric
         "aws/eu.amazon.nova-pro-v1:0",
         "bedrock/arn:aws:bedrock:us-east-1::foundation-model/amazon.nova-lite-v1:0",
         "x-ai/grok-3",
+        "groq/openai/gpt-oss-120b",
+        "openai-decisions/gpt-6-luna",
         "mistral/mistral-large-latest",
     ],
 )
@@ -147,6 +150,7 @@ def test_real_names_are_priced(prices, name):
         "deepseek/deepseek-v4-pro",
         "google/gemini-2.5-flash-image",
         "openai/whisper-1",
+        "openai/gpt-oss-120b",
     ],
 )
 def test_invented_names_and_inexpressible_prices_are_unknown(prices, name):
@@ -172,11 +176,21 @@ def test_a_price_that_changes_later_is_announced():
     assert ("google/gemini-2.5-pro", "its new price from 2027-01-01") in earlier.left_out
 
 
+def test_the_same_prices_are_the_same_file_on_any_day(catalog):
+    assert catalog.schedule().version // 100 == 20270101
+    assert build_catalog(date(2027, 1, 20)).to_toml() == catalog.to_toml()
+
+
+def test_other_prices_of_the_same_date_have_another_version(catalog, prices):
+    newer = replace(catalog, prices={**catalog.prices, "acme/new": catalog.prices["openai/gpt-4o"]})
+    assert newer.schedule().version != prices.version
+
+
 def test_the_printed_file_is_the_same_schedule_with_its_notices(catalog, prices, tmp_path):
     text = catalog.to_toml()
     (tmp_path / "catalog.toml").write_text(text, encoding="utf-8")
     loaded = PriceSchedule.load(tmp_path / "catalog.toml")
-    assert (loaded.version, loaded.content_hash) == (20270102, prices.content_hash)
+    assert (loaded.version, loaded.content_hash) == (prices.version, prices.content_hash)
     assert f"genai-prices {version('genai-prices')}" in text
     assert "Permission is hereby granted" in text
     assert "deepseek/deepseek-v4-pro: the whole model, because its price depends on" in text

@@ -1,5 +1,7 @@
 """List prices from the data bundled in genai-prices, as a price file. Needs no network."""
 
+import json
+import zlib
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from importlib.metadata import distribution
@@ -13,10 +15,10 @@ with needs_extra("catalog"):
     from genai_prices.data import providers
 
     from runmeter.pricing.catalog_names import PROVIDER_ALIASES, named_models, provider_name
-    from runmeter.pricing.catalog_rates import Inexpressible, model_prices
+    from runmeter.pricing.catalog_rates import Inexpressible, model_prices, start_dates
 
 _INTRODUCTION = """\
-List prices on {day}, from genai-prices {source_version}. They are not your invoice.
+List prices from genai-prices {source_version}, the newest of {day}. They are not your invoice.
 Rates are whole micro-USD: $0.15 is 150_000. What has no rate here gets an unknown cost.
 If you edit this file, give it a version of your own, such as 1.
 What could not be expressed exactly is listed at the end.
@@ -30,19 +32,17 @@ The data is from https://github.com/pydantic/genai-prices, under this licence:
 class Catalog:
     """The source's prices on one day, and what could not be carried over."""
 
+    # When the newest of these prices took effect.
     day: date
     prices: dict[str, dict[str, Any]] = field(default_factory=dict)
     # Each is a price key and a reason.
     left_out: list[tuple[str, str]] = field(default_factory=list)
 
     def schedule(self) -> PriceSchedule:
-        return PriceSchedule.from_dict(
-            {
-                "version": int(f"{self.day:%Y%m%d}"),
-                "provider_aliases": PROVIDER_ALIASES,
-                "prices": self.prices,
-            }
-        )
+        contents = {"provider_aliases": PROVIDER_ALIASES, "prices": self.prices}
+        # A release of the source can add a model without a date, so two digits tell such apart.
+        check = zlib.crc32(json.dumps(contents, sort_keys=True).encode()) % 100
+        return PriceSchedule.from_dict({"version": int(f"{self.day:%Y%m%d}{check:02}"), **contents})
 
     def to_toml(self) -> str:
         source = distribution("genai-prices")
@@ -59,12 +59,15 @@ class Catalog:
 
 def build_catalog(day: date | None = None) -> Catalog:
     """The catalog for a day, which is today in UTC by default."""
-    catalog = Catalog(day or datetime.now(UTC).date())
+    day = day or datetime.now(UTC).date()
+    starts = (start for seller in providers for start in start_dates(seller) if start <= day)
+    catalog = Catalog(max(starts, default=day))
     for provider in providers:
         for model, is_own, (name, *aliases) in named_models(provider, providers):
             key = f"{provider_name(provider)}/{name}"
             try:
-                prices, omissions = model_prices(model, catalog.day, with_tiers=is_own)
+                _refuse_open_weights(key)
+                prices, omissions = model_prices(model, day, with_tiers=is_own)
             except Inexpressible as reason:
                 catalog.left_out.append((key, f"the whole model, because {reason}"))
             else:
@@ -74,8 +77,14 @@ def build_catalog(day: date | None = None) -> Catalog:
 
 
 def catalog_schedule() -> PriceSchedule:
-    """Today's list prices. The version is the date, such as 20300131."""
+    """Today's list prices. The version is their date and two digits, such as 2030013142."""
     return build_catalog().schedule()
+
+
+def _refuse_open_weights(key: str) -> None:
+    """An OpenAI client at an unknown address counts as OpenAI, and may be talking to vLLM."""
+    if key.startswith(("openai/gpt-oss", "azure/gpt-oss")):
+        raise Inexpressible("anyone can host it, and the source's price is another seller's")
 
 
 def _comment(text: str) -> str:
