@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Self, get_args, overload
 from runmeter.contract.limits import MAX_SEQUENCE
 from runmeter.contract.wire import Call, StopReason
 from runmeter.errors import InvalidUsage
+from runmeter.producers.current import may_change_context
 from runmeter.producers.endings import Block, execution_status
 from runmeter.producers.faults import report_bug, warn
 from runmeter.producers.readers import Reading, StreamReader, read
@@ -105,7 +106,7 @@ class ModelCall(Block):
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if _entered.get() is self:
+        if _entered.get() is self and may_change_context(kind):
             _entered.set(None)
         self.end(error)
 

@@ -12,6 +12,7 @@ from runmeter import Meter, Usage, current_run
 from runmeter.contract import limits
 from tests.producer.support import PATIENCE_S, Seen, call_model, standard_run
 from tests.support import eventually
+from tests.wire import now_ms
 
 
 def go_away(sent, new_meter, **options):
@@ -215,8 +216,14 @@ def test_finalisers_and_signal_handlers_can_emit(new_meter, sent, buffer_bytes):
     run = meter.run("interrupted")
     signals, finalised = [], []
 
+    def report_a_call():
+        # As the integrations' finalisers do it, which changes no context variable.
+        call = run.model_call("p", "m", at_ms=now_ms())
+        call.record(Usage(input_tokens=1, output_tokens=1))
+        call.end()
+
     def interrupt(*_):
-        call_model(run, 1, 1)
+        report_a_call()
         signals.append(1)
 
     class Cycle:
@@ -224,7 +231,7 @@ def test_finalisers_and_signal_handlers_can_emit(new_meter, sent, buffer_bytes):
             self.me = self
 
         def __del__(self):
-            call_model(run, 1, 1)
+            report_a_call()
             finalised.append(1)
 
     previous, thresholds = signal.signal(signal.SIGPROF, interrupt), gc.get_threshold()

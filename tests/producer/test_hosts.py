@@ -159,3 +159,7 @@ def test_celery_prefork(env, kafka, topic, tmp_path):
     seen = seen_in(kafka.url, topic)
     assert sorted(run.header["parent"]["slot"] for run in seen.of_agent("index")) == [1, 2, 3, 4]
     assert all_whole_and_closed(seen)
+
+
+def test_collecting_an_abandoned_generator_cannot_crash_the_host():
+    subprocess.run([sys.executable, "-X", "dev", HOSTS / "abandoned_generator.py"], check=True)
