@@ -1,11 +1,15 @@
 """The `runmeter` command."""
 
+import io
 import sys
 
 from runmeter.errors import RunmeterError, needs_extra
 
 
 def main() -> None:
+    # Names are in any script, and a redirected output would else get the system's code page.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
         with needs_extra("cli"):
             from runmeter.cli.app import app

@@ -69,6 +69,12 @@ def test_names_stay_text_in_the_terminal_and_in_a_spreadsheet(store, cli):
     assert {row["customer"] for row in rows} ^ set(HOSTILE) == {"=HYPERLINK(1)", "'=HYPERLINK(1)"}
 
 
+def test_output_is_utf_8_whatever_the_code_page(store, cli):
+    store(spent(3, customer="日本"), spent(2, customer=""), spent(1))
+    table = cli("report", "--by", "customer", env={"PYTHONIOENCODING": "cp1252"}).stdout
+    assert [line.split()[0] for line in table.splitlines()[2:5]] == ["日本", "(empty)", "-"]
+
+
 def test_a_long_list_is_read_in_pages_and_can_be_resumed(store, cli):
     store(*(spent(1) for _ in range(1200)))
     first = cli("runs", "--limit", 1100, "--format", "json")

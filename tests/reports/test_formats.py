@@ -3,7 +3,7 @@ from decimal import Decimal
 
 import pytest
 
-from runmeter.cli.output import print_rows
+from runmeter.cli.output import encoder_for, print_rows
 from runmeter.formats import cost_text, dollars, exact_usd, to_json
 
 
@@ -38,6 +38,23 @@ def test_a_table_lines_up_wide_letters_and_figures(capsys):
     print_rows(["name", "n"], [{"name": "日本語", "n": 5}, {"name": None, "n": 100}])
     lines = ["name      n", "──────  ───", "日本語    5", "-       100"]
     assert capsys.readouterr().out.splitlines() == lines
+
+
+def test_a_table_fits_a_terminal_and_is_whole_in_a_file(capsys, monkeypatch):
+    def lines():
+        row = {"key": "k1", "a": "a" * 20, "b": "b" * 20, "text": "many short words " * 3}
+        table = encoder_for(list(row), "table", spare=["b"])
+        return (table.add([row]) + table.end()).splitlines()[2:]
+
+    monkeypatch.setenv("COLUMNS", "55")
+    assert [len(line.split()) for line in lines()] == [12]
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    assert lines() == [
+        "k1   aaaaaaaaaaaaaaaaaaaa  many short words many short",
+        "                           words many short words",
+        "",
+        "In a wider terminal or a file: b.",
+    ]
 
 
 @pytest.mark.parametrize("output_format", ["table", "json", "csv"])

@@ -54,7 +54,8 @@ async def report(
 
 
 async def _print_table(reader: ReportReader, price_version: int | None) -> None:
-    table = encoder_for([*reader.by, *_figures(Sums(), price_version)], "table")
+    columns = [*reader.by, *_figures(Sums(), price_version)]
+    table = encoder_for(columns, "table", spare=("cached", "output tokens", "input tokens"))
     async for groups in reader.batches():
         rows = (_names(group) | _figures(group.sums, price_version) for group in groups)
         write(table.add(rows))
@@ -70,7 +71,8 @@ async def _print_table(reader: ReportReader, price_version: int | None) -> None:
 def _names(group: Group) -> dict[str, object]:
     names: dict[str, object] = {}
     for name, value in group.key.items():
-        names[name] = value.isoformat(" ", "minutes") if isinstance(value, datetime) else value
+        text = value.isoformat(" ", "minutes") if isinstance(value, datetime) else value
+        names[name] = "(empty)" if text == "" else text
     return names
 
 
@@ -78,7 +80,7 @@ def _figures(sums: Sums, price_version: int | None) -> dict[str, str]:
     cost = dollars(sums.known_cost_pico_usd, partial=sums.unknown_calls > 0)
     costs = {"known cost": cost}
     if price_version is not None:
-        recorded = dollars(sums.recorded_cost_pico_usd)
+        recorded = dollars(sums.recorded_cost_pico_usd, partial=sums.unknown_calls > 0)
         costs = {"recorded cost": recorded, f"known cost at version {price_version}": cost}
     counts = {
         "calls": sums.calls,

@@ -16,6 +16,7 @@ from runmeter.settings import Settings
 from runmeter.sinks.database import Database
 
 _TABLE = ("key", "started", "agent", "customer", "ending", "took", "calls", "cost", "remark")
+_SPARE = ("calls", "took", "remark", "customer", "ending")
 
 
 @click.command()
@@ -50,7 +51,7 @@ async def runs(
             return
 
         is_table = output_format == "table"
-        encoder = encoder_for(_TABLE if is_table else TURN_COLUMNS, output_format)
+        encoder = encoder_for(_TABLE if is_table else TURN_COLUMNS, output_format, spare=_SPARE)
         while True:
             async with database.reading() as connection:
                 size = min(limit, MAX_PAGE)

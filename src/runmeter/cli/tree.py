@@ -22,7 +22,7 @@ def print_tree(tree: TurnTree, output_format: str) -> None:
     else:
         _print_heading(tree)
         started_ms = epoch_ms(tree.turn.started_at)
-        print_rows(_COLUMNS, (_row(line, started_ms) for line in outline(tree)))
+        print_rows(_COLUMNS, (_row(line, started_ms) for line in outline(tree)), spare=["at"])
 
 
 def _print_heading(tree: TurnTree) -> None:
