@@ -45,6 +45,18 @@ class Period:
             return f"{' to '.join(days)} ({self.zone})"
         return f"{start:%Y-%m-%d %H:%M} to {end:%Y-%m-%d %H:%M} ({self.zone})"
 
+    def previous(self) -> "Period":
+        """As many of the zone's whole months or days before it, or else as much time."""
+        start, end = (moment.astimezone(self.zone) for moment in (self.start, self.end))
+        if not start.time() == end.time() == time():
+            return Period(self.start - (self.end - self.start), self.start, self.zone)
+        if start.day == end.day == 1:
+            months = 12 * (2 * start.year - end.year) + 2 * start.month - end.month - 1
+            first = date(months // 12, months % 12 + 1, 1)
+        else:
+            first = start.date() - (end.date() - start.date())
+        return Period(_midnight(first, self.zone), self.start, self.zone)
+
     def split(self, unit: Unit) -> Iterator["Period"]:
         """The zone's whole hours, days or months that this period touches."""
         start = _start_of(unit, self.start, self.zone)

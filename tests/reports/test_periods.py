@@ -45,6 +45,22 @@ def test_periods_as_people_type_them(text, tz, start, end):
     assert (period.start, period.end) == (utc(start), utc(end))
 
 
+@pytest.mark.parametrize(
+    ("text", "previous"),
+    [
+        ("2026-03", "2026-02"),
+        ("2026-01..2026-03", "2025-10..2025-12"),
+        ("2025", "2024"),
+        ("2026-03-29", "2026-03-28"),
+        ("2026-03-30", "2026-03-29"),
+        ("2026-03-02T10:00..2026-03-02T12:00", "2026-03-02T08:00..2026-03-02T10:00"),
+    ],
+)
+def test_the_period_before_follows_the_calendar(text, previous):
+    zone = parse_zone("Europe/Berlin")
+    assert parse_period(text, zone=zone).previous() == parse_period(previous, zone=zone)
+
+
 def test_a_time_is_exact():
     assert parse_time("30d", now=NOW) == NOW - timedelta(days=30)
 

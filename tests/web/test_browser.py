@@ -99,6 +99,8 @@ def test_names_stay_text_and_pages_fit_the_screen(store, serve, open_page, schem
     ):
         assert "default-src 'none'" in page.goto(path).headers["content-security-policy"]
         assert page.evaluate("document.documentElement.scrollWidth") <= width, path
+        for cost in page.locator(".turns td:last-child").all():
+            assert cost.evaluate("cell => cell.getBoundingClientRect().right") <= width, path
         expect(page.locator("main img, main script")).to_have_count(0)
     expect(page.locator("h1")).to_contain_text(HOSTILE[1])
     background = {"light": "rgb(244, 245, 247)", "dark": "rgb(14, 17, 23)"}[scheme]

@@ -53,7 +53,7 @@ def test_figures_are_exact_on_the_page_and_in_its_downloads(store, client):
     assert "Known cost $0.001615 2 model calls. 1 of unknown cost" in text_of(page)
     assert "new 1 1 unknown" in text_of(page)
     assert "Tokens 14,162,275,774" in text_of(page)
-    as_json, as_csv = (client.get(link) for link in links_of(page) if link.startswith("/api/"))
+    as_json, as_csv = (client.get(link) for link in links_of(page) if "by=day" in link)
     assert as_json.json()["total"]["input_tokens"] == 14_162_275_674
     assert [row["known_cost_micro_usd"] for row in as_json.json()["rows"]] == [1615, None]
     rows = csv.DictReader(io.StringIO(as_csv.text))
@@ -93,6 +93,21 @@ def test_the_change_is_shown_only_against_a_period_that_was_metered(store, clien
     store(spent(3, now), spent(2, now - 3 * DAY_MS), spent(1, now - 6 * DAY_MS))
     assert "▲ 50.0% on the period before" in text_of(client.get("/?period=2d"))
     assert "period before" not in text_of(client.get("/?period=5d"))
+
+
+def test_a_month_is_compared_with_the_month_before(store, client, database_url):
+    usage.keep_for_days(database_url, 36_500)
+    store(spent(50, "2026-01-01"), spent(50, "2026-01-30"), spent(2, "2026-02-01"))
+    store(spent(3, "2026-03-31"))
+    assert "▲ 50.0% on the period before" in text_of(client.get("/?period=2026-03"))
+
+
+def test_the_ranking_can_be_downloaded_whole(store, client):
+    store(*(spent(1, wire.now_ms() - n % 2 * DAY_MS, customer=str(n // 2)) for n in range(20)))
+    links = links_of(client.get("/?by=customer"))
+    assert "/api/report?by=customer&format=csv" in links
+    rows = csv.DictReader(io.StringIO(client.get("/api/report?by=customer&format=csv").text))
+    assert [row["known_cost_usd"] for row in rows] == ["2.00"] * 10
 
 
 def test_trouble_shows_on_every_page(troubled, client):

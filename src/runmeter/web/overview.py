@@ -86,11 +86,13 @@ async def _groups(connection: Connection, selection: Selection, by: list[str]) -
 
 async def _before(connection: Connection, selection: Selection, extent: Extent) -> Sums | None:
     period = selection.period
-    length = period.end - period.start
-    # Today so far is compared with yesterday up to the same time.
-    until = min(period.end, round_up(datetime.now(UTC), QUARTER_HOUR))
-    earlier = Period(period.start - length, until - length, period.zone)
-    if extent.spend is None or not extent.spend.start <= earlier.start < earlier.end:
+    if extent.spend is None or period.start <= extent.spend.start:
+        return None
+    earlier, now = period.previous(), round_up(datetime.now(UTC), QUARTER_HOUR)
+    if now < period.end:
+        # Today so far is compared with yesterday up to the same time.
+        earlier = replace(earlier, end=min(earlier.end, earlier.start + (now - period.start)))
+    if not extent.spend.start <= earlier.start < earlier.end:
         return None
     if earlier.start < extent.detail_from and not selection.where.keys() <= set(IN_SPEND):
         return None
