@@ -76,6 +76,7 @@ class Database:
         self._max_connections = max_connections
         self._timeout_s = timeout_s
         self._opening = asyncio.Lock()
+        self._loop: asyncio.AbstractEventLoop | None = None
 
     @asynccontextmanager
     async def reading(self) -> AsyncIterator[Connection]:
@@ -136,6 +137,12 @@ class Database:
                     timeout=CONNECT_TIMEOUT_S,
                     command_timeout=self._timeout_s,
                     statement_cache_size=0,
+                )
+                self._loop = asyncio.get_running_loop()
+            elif self._loop not in (None, asyncio.get_running_loop()):
+                raise Unavailable(
+                    "These connections belong to another event loop: "
+                    "make an AsyncHistory for each loop, or share one History."
                 )
             return self._pool
 

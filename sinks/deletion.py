@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from itertools import accumulate
 from typing import Any
+from uuid import UUID
 
 from runmeter.contract.identity import encode_identity
 from runmeter.errors import InvalidSettings
@@ -44,7 +45,12 @@ async def delete_locked_turns(
     await connection.execute(query("delete_turns"), ids, mark_up_to_ms)
 
 
-async def forget(database: Database, *, user: str | None = None, session: str | None = None) -> int:
+async def forget(
+    database: Database,
+    *,
+    user: str | int | UUID | None = None,
+    session: str | int | UUID | None = None,
+) -> int:
     """Erase the turns of a user or of a session, expired ones too, and return their number."""
     if user is not None and session is None:
         column, identity = "user_id", user
@@ -52,6 +58,10 @@ async def forget(database: Database, *, user: str | None = None, session: str | 
         column, identity = "session_id", session
     else:
         raise InvalidSettings("Name either a user or a session to forget, and not both.")
+    if isinstance(identity, UUID) or type(identity) is int:
+        identity = str(identity)
+    if not isinstance(identity, str):
+        raise InvalidSettings("The id to forget must be text, an integer or a UUID.")
     find = f"SELECT id, runs + calls AS size FROM runmeter.turns WHERE {column} = $1 LIMIT $2"
     erased = 0
     while True:

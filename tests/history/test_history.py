@@ -16,7 +16,7 @@ import pytest
 from runmeter import AsyncHistory, History, InvalidSettings, Unavailable
 from tests import wire
 from tests.retention.stored import CALL, aged, days_ago
-from tests.support import eventually
+from tests.support import eventually, run_sync
 
 CALLS = [
     lambda history: history.lookup_completed("key"),
@@ -151,6 +151,13 @@ async def test_the_blocking_form_works_in_an_event_loop_and_from_many_threads(
         assert len(history.list_completed()) == 24
         assert [run.summary.run_key for run in found] == keys
     assert not history_threads()
+
+
+async def test_a_second_event_loop_is_named_as_the_cause(history):
+    await history.list_completed()
+    with pytest.raises(Unavailable, match="another event loop"):
+        run_sync(history.list_completed())
+    assert await history.list_completed() == []
 
 
 def test_closing_ends_a_call_that_waits(database_url):

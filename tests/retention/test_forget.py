@@ -1,3 +1,5 @@
+from uuid import uuid4
+
 import pytest
 
 from runmeter import InvalidSettings
@@ -42,6 +44,14 @@ async def test_only_the_exact_identity_is_erased(store, history):
     await store(aged(1), *(aged(1, user_id=user, session_id="ab") for user in users))
     assert [await history.forget(user=user) for user in users] == [1] * len(users)
     assert len(await history.list_completed()) == 1
+
+
+async def test_an_id_can_be_of_any_type_that_a_run_takes(store, history):
+    session = uuid4()
+    await store(aged(1, user_id="17"), aged(1, session_id=str(session)))
+    assert (await history.forget(user=17), await history.forget(session=session)) == (1, 1)
+    with pytest.raises(InvalidSettings, match="text, an integer or a UUID"):
+        await history.forget(user=b"17")
 
 
 @pytest.mark.parametrize("whom", [{}, {"user": "u", "session": "s"}])

@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Iterable
 from typing import Self
+from uuid import UUID
 
 from runmeter.contract.limits import KEY_PATTERN
 from runmeter.errors import InvalidSettings
@@ -117,7 +118,9 @@ class AsyncHistory:
         """Delete what has expired, and return the number of turns deleted."""
         return await prune(self._database)
 
-    async def forget(self, *, user: str | None = None, session: str | None = None) -> int:
+    async def forget(
+        self, *, user: str | int | UUID | None = None, session: str | int | UUID | None = None
+    ) -> int:
         """Erase the turns of a user or of a session for good, and return their number."""
         return await forget(self._database, user=user, session=session)
 
