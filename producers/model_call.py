@@ -140,6 +140,8 @@ class ModelCall(Block):
 
     def not_billed(self) -> None:
         """The provider is known not to have charged for this attempt."""
+        if not self._open:
+            warn("`not_billed` was called after its call had ended, and is not counted.")
         self._not_billed = True
 
     def end(self, error: BaseException | None = None, *, at_ms: int | None = None) -> None:

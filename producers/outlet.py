@@ -83,13 +83,13 @@ class Outlet:
         sender = self.sender
         return self._flushed(sender is not None and await sender.await_(timeout_s), trace)
 
-    def settle(self) -> None:
+    def settle(self, *, mid_turn: bool = False) -> None:
         """Something has finished. Wait for it to be sent if the process may stop unannounced."""
-        if sender := self._sender_to_wait_for():
+        if sender := self._sender_to_wait_for(mid_turn):
             self._note_wait(sender, sender.wait(FLUSH_TIMEOUT_S))
 
-    async def asettle(self) -> None:
-        if sender := self._sender_to_wait_for():
+    async def asettle(self, *, mid_turn: bool) -> None:
+        if sender := self._sender_to_wait_for(mid_turn):
             self._note_wait(sender, await sender.await_(FLUSH_TIMEOUT_S))
 
     def close(self, timeout_s: float) -> None:
@@ -130,14 +130,15 @@ class Outlet:
             return FlushResult("complete", 0)
         return FlushResult("incomplete", gaps)
 
-    def _sender_to_wait_for(self) -> Sender | None:
+    def _sender_to_wait_for(self, mid_turn: bool) -> Sender | None:
         sender = self.sender
         if sender is None or self._closed:
             return None
-        if self._flush_on_finish:
+        if self._flush_on_finish and not mid_turn:
             return sender
-        # Nobody asked a pool's worker to wait, so it does not while the destination is away.
-        if process.ends_without_notice() and sender.last_error is None:
+        # While the destination is away, a child leaves the waiting to its parent's end,
+        # and a pool's worker, which nobody asked to wait, does not.
+        if (self._flush_on_finish or process.ends_without_notice()) and sender.last_error is None:
             return None if sender.buffer.delivered == self._stalled_at else sender
         return None
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Self
 from runmeter.contract.wire import End, ExecutionStatus, Parent, PlainStepType, VerificationStatus
 from runmeter.producers.current import Scope
 from runmeter.producers.endings import error_code, execution_status
-from runmeter.producers.faults import report_bug
+from runmeter.producers.faults import report_bug, warn
 from runmeter.producers.model_call import ModelCall
 from runmeter.producers.outlet import FlushResult
 from runmeter.producers.sender import FLUSH_TIMEOUT_S
@@ -29,6 +29,7 @@ class Run:
         "__weakref__",
         "_forked",
         "_meter",
+        "_parent_trace",
         "_scopes",
         "_trace",
         "_verdict",
@@ -40,6 +41,7 @@ class Run:
     ) -> None:
         self._meter = meter
         self._forked = False
+        self._parent_trace: Trace | None = None
         self._scopes: list[Scope] = []
         self._verdict: tuple[ExecutionStatus, str | None] | None = None
         self._verification: VerificationStatus = "not_run"
@@ -83,7 +85,9 @@ class Run:
     def child(self, agent: IdentityLike, *, at_ms: int | None = None) -> "Run":
         """Begin a run of a sub-agent, in the same turn."""
         trace = self._trace
-        return Run(self._meter, agent, trace.turn, trace.place_child(), time_ms(at_ms))
+        child = Run(self._meter, agent, trace.turn, trace.place_child(), time_ms(at_ms))
+        child._parent_trace = trace
+        return child
 
     def handoff(self) -> str:
         """A token for `meter.run(..., parent=token)` elsewhere. The turn expects that child."""
@@ -96,10 +100,12 @@ class Run:
 
     def verified(self, passed: bool) -> None:
         """Say whether the result passed the application's own check."""
+        self._warn_if_ended()
         self._verification = "passed" if passed else "failed"
 
     def fail(self, error_type: str | BaseException | type[BaseException]) -> None:
         """Have the run end as failed, with a short code or the name of an exception's class."""
+        self._warn_if_ended()
         self._verdict = "failed", error_code(error_type)
 
     def interrupt(self) -> None:
@@ -109,7 +115,7 @@ class Run:
     def end(self, error: BaseException | None = None, *, at_ms: int | None = None) -> None:
         """The run is over, or was stopped by `error`. Only the first end counts."""
         if self._end(error, at_ms):
-            self._meter._outlet.settle()
+            self._meter._outlet.settle(mid_turn=self._parent_is_open())
 
     def flush(self, timeout_s: float = FLUSH_TIMEOUT_S) -> FlushResult | None:
         """Wait until the destination has the run's events so far. None if nothing is stored."""
@@ -135,10 +141,18 @@ class Run:
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._scopes.pop().__exit__(kind)
         if self._end(error, None):
-            await self._meter._outlet.asettle()
+            await self._meter._outlet.asettle(mid_turn=self._parent_is_open())
 
     def __repr__(self) -> str:
         return f"<Run {self.key}>"
+
+    def _parent_is_open(self) -> bool:
+        parent = self._parent_trace
+        return parent is not None and not parent.ended and not parent.buffer.inherited
+
+    def _warn_if_ended(self) -> None:
+        if self._trace.ended:
+            warn("`verified` or `fail` was called after its run had ended, and is not stored.")
 
     def _step(self, kind: PlainStepType, at_ms: int | None) -> None:
         try:

@@ -15,6 +15,9 @@ UNKNOWN = "unknown"
 
 IdentityLike = str | int | UUID
 
+# The year 2000. Seconds would pass for 1970, and the turn would expire as it arrived.
+_MIN_GIVEN_TIME_MS = 946_684_800_000
+
 _CODE = re.compile(limits.CODE_PATTERN)
 _NAME = re.compile(limits.NAME_PATTERN)
 
@@ -30,9 +33,9 @@ def new_key() -> str:
 def time_ms(given: object = None) -> int:
     """The time that the caller gave, or else the present."""
     if given is not None:
-        if isinstance(given, int | float) and 0 <= given <= MAX_TIME_MS:
+        if isinstance(given, int | float) and _MIN_GIVEN_TIME_MS <= given <= MAX_TIME_MS:
             return int(given)
-        warn("at_ms is not in milliseconds from 1970 to 2100, so the present time is used.")
+        warn("at_ms must be a time from 2000 to 2100, in milliseconds, so the present is used.")
     now = time.time_ns() // 1_000_000
     return now if 0 <= now <= MAX_TIME_MS else min(max(now, 0), MAX_TIME_MS)
 

@@ -11,38 +11,41 @@ from runmeter.contract.wire import Counts
 from runmeter.producers import faults, trace
 from runmeter.producers.readers import Reading
 from tests.producer.support import PRICES, call_model, standard_run
+from tests.wire import now_ms
+
+T = 1_780_000_000_000
 
 
 def test_every_kind_of_step_takes_the_next_sequence(meter, sent):
-    run = meter.run("triage", at_ms=1000)
-    call = run.model_call("openai", "gpt-4o", at_ms=1010)
+    run = meter.run("triage", at_ms=T)
+    call = run.model_call("openai", "gpt-4o", at_ms=T + 10)
     call.record(Usage(input_tokens=7, output_tokens=0))
-    call.end(at_ms=1050)
-    run.tool_requested(at_ms=1060)
-    run.tool_call(at_ms=1070).end(at_ms=1080)
-    run.tool_call(at_ms=1090).end(OSError(), at_ms=1100)
-    run.context_compressed(at_ms=1110)
+    call.end(at_ms=T + 50)
+    run.tool_requested(at_ms=T + 60)
+    run.tool_call(at_ms=T + 70).end(at_ms=T + 80)
+    run.tool_call(at_ms=T + 90).end(OSError(), at_ms=T + 100)
+    run.context_compressed(at_ms=T + 110)
     run.verified(True)
-    run.end(at_ms=1120)
+    run.end(at_ms=T + 120)
 
     seen = sent.run(run)
-    assert seen.header == {"run_key": run.key, "root_started_at_ms": 1000, "agent": "triage"}
-    assert seen.start == {"at_ms": 1000}
+    assert seen.header == {"run_key": run.key, "root_started_at_ms": T, "agent": "triage"}
+    assert seen.start == {"at_ms": T}
     assert seen.steps == [
-        [1, "model_call", 1, 1010],
-        [3, "tool_requested", 1, 1060],
-        [4, "tool_started", 1, 1070],
-        [5, "tool_completed", 1, 1080],
-        [6, "tool_started", 1, 1090],
-        [7, "tool_failed", 1, 1100],
-        [8, "context_compressed", 1, 1110],
+        [1, "model_call", 1, T + 10],
+        [3, "tool_requested", 1, T + 60],
+        [4, "tool_started", 1, T + 70],
+        [5, "tool_completed", 1, T + 80],
+        [6, "tool_started", 1, T + 90],
+        [7, "tool_failed", 1, T + 100],
+        [8, "context_compressed", 1, T + 110],
     ]
-    times = {"sequence": 2, "iteration": 1, "at_ms": 1050, "duration_ms": 40, "number": 1}
+    times = {"sequence": 2, "iteration": 1, "at_ms": T + 50, "duration_ms": 40, "number": 1}
     counts = {"input_tokens": 7, "output_tokens": 0}
     assert seen.calls == [{**times, "provider": "openai", "model": "gpt-4o", **counts}]
     assert seen.end == {
         "sequence": 9,
-        "at_ms": 1120,
+        "at_ms": T + 120,
         "execution_status": "completed",
         "verification_status": "passed",
         "iterations": 1,
@@ -50,6 +53,30 @@ def test_every_kind_of_step_takes_the_next_sequence(meter, sent):
         "tool_calls": 2,
         "children": 0,
     }
+
+
+def test_a_time_in_seconds_does_not_date_a_run_to_1970(meter, sent, caplog):
+    before_ms = now_ms()
+    run = meter.run("a", at_ms=before_ms / 1000)
+    assert sent.run(run).header["root_started_at_ms"] >= before_ms
+    assert "in milliseconds" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "say",
+    [
+        lambda run, call: run.verified(False),
+        lambda run, call: run.fail("over_budget"),
+        lambda run, call: call.not_billed(),
+        lambda run, call: call.record(Usage()),
+    ],
+)
+def test_what_is_said_after_the_end_gets_a_warning(meter, caplog, say):
+    with meter.run("a") as run, run.model_call("openai", "gpt-4o") as call:
+        say(run, call)
+    assert caplog.text == ""
+    say(run, call)
+    assert "had ended" in caplog.text
 
 
 @pytest.mark.parametrize(

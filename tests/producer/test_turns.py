@@ -12,6 +12,7 @@ from runmeter import Conversation, Job, Meter
 from runmeter.producers.readers import Reading
 from tests.producer.support import PATIENCE_S, PRICES, Seen, call_model
 
+T = 1_780_000_000_000
 ATTRIBUTION = {
     "customer": "acme",
     "user": "a\0b",
@@ -44,16 +45,16 @@ START = {
 
 def test_children_and_tokens_inherit_the_whole_turn(new_meter, sent):
     here, elsewhere = new_meter(prices=PRICES), new_meter()
-    root = here.run("root", at_ms=5, **ATTRIBUTION)
-    child = root.child("child", at_ms=6)
-    remote = elsewhere.run("remote", parent=child.handoff(), customer="other", at_ms=7)
-    deepest = remote.child("deepest", at_ms=8)
+    root = here.run("root", at_ms=T + 5, **ATTRIBUTION)
+    child = root.child("child", at_ms=T + 6)
+    remote = elsewhere.run("remote", parent=child.handoff(), customer="other", at_ms=T + 7)
+    deepest = remote.child("deepest", at_ms=T + 8)
 
-    for run, parent, at_ms in ((child, root, 6), (remote, child, 7), (deepest, remote, 8)):
+    for run, parent, after_ms in ((child, root, 6), (remote, child, 7), (deepest, remote, 8)):
         seen = sent.run(run)
-        assert seen.start == {**START, "at_ms": at_ms}
+        assert seen.start == {**START, "at_ms": T + after_ms}
         assert seen.header["parent"] == {"run_key": parent.key, "root_key": root.key, "slot": 1}
-        assert (seen.header["customer"], seen.header["root_started_at_ms"]) == ("acme", 5)
+        assert (seen.header["customer"], seen.header["root_started_at_ms"]) == ("acme", T + 5)
         assert seen.header["pin"] == {"version": 1, "content_hash": PRICES.content_hash}
 
 
