@@ -73,9 +73,11 @@ class Sighting(Scope):
                     self.provider, self.model, at_ms=self.began_at_ms
                 )
 
-    def record(self, reading: Reading) -> None:
+    def record(self, read: Callable[[], Reading]) -> None:
+        """Take the framework's figures, which are not even read if another counts the call."""
         self.begin()
         if self._call is not None:
+            reading = shielded(read)() or Reading()
             self._call.record(reading)
             leave_receipt(self.host_run, self.began_at_ms, reading)
 

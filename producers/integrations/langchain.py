@@ -17,7 +17,6 @@ from runmeter.producers.integrations.langchain_usage import is_cached, read_resu
 from runmeter.producers.integrations.options import Options
 from runmeter.producers.integrations.scopes import OpenScopes, Scope, ToolScope, below, finders
 from runmeter.producers.integrations.shield import Failed, shielded
-from runmeter.producers.readers import Reading
 
 # LangGraph tells only its own kind of handler of an interrupt.
 if TYPE_CHECKING or (find_spec("langgraph") and find_spec("langgraph.callbacks")):
@@ -118,7 +117,7 @@ class MeterCallbackHandler(_Handler):
         if isinstance(call := _open.pop(run_id), Sighting):
             if shielded(is_cached)(response):
                 call.cover()
-            call.record(shielded(read_result)(call.provider, response) or Reading())
+            call.record(lambda: read_result(call.provider, response))
             call.end()
 
     @shielded

@@ -4,6 +4,7 @@ Its run hooks tell neither of failures nor of the model, so this listens to its 
 """
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -92,7 +93,7 @@ class MeterTracingProcessor(tracing.TracingProcessor):
         # A span's error is only text, which may quote content.
         error = _unwindings.pop(scope).error() or (Failed() if span.error else None)
         if isinstance(scope, Sighting):
-            scope.record(_read(scope.provider, span.span_data) or Reading())
+            scope.record(partial(_read, scope.provider, span.span_data))
         elif isinstance(scope, _Function):
             if scope.call:
                 scope.call.end(error)
@@ -142,7 +143,6 @@ def _requested_model(data: Any) -> tuple[str, str]:
     return provider_at(config.get("base_url")) or "openai", model
 
 
-@shielded
 def _read(provider: str, data: Any) -> Reading:
     if response := getattr(data, "response", None):
         return read(provider, response)

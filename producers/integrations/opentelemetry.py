@@ -49,10 +49,11 @@ class _SpanScope(Scope):
             scope._in_framework if isinstance(scope, _SpanScope) else True for scope in around
         )
         attributes = self._attributes()
-        self._announced = kind_of(attributes) in _MODEL_KINDS
+        kind = kind_of(attributes)
+        self._announced = kind in _MODEL_KINDS
         if self._announced:
             self._cover_parent()
-            self.generates = kind_of(attributes) == "model"
+            self.generates = kind == "model"
             self.options = replace(
                 options, presumed_provider=span_attributes.model_of(attributes)[0]
             )
@@ -105,9 +106,11 @@ class _SpanScope(Scope):
     def _count_call(
         self, attributes: Attributes, error: BaseException | None, at_ms: int | None
     ) -> None:
+        if self._covered:
+            return
         provider, model = span_attributes.model_of(attributes)
         provider = self._provider or provider
-        if self._covered or self._by_hand.matching(provider, model):
+        if self._by_hand.matching(provider, model):
             return
         if self._announced and is_lookup(attributes, saw_other_request=self._saw_other_request):
             return
@@ -127,7 +130,8 @@ class _SpanScope(Scope):
 
     def _attributes(self) -> Attributes:
         span = self._span()
-        return (span and span.attributes) or {}
+        # A copy, because a span's own mapping raises and catches an error for each absent name.
+        return span.attributes.copy() if span else {}  # type: ignore[attr-defined]
 
 
 # Shared, so that of two processors the first counts.

@@ -61,18 +61,16 @@ def provider_named(name: str) -> str:
 
 def provider_at(address: object) -> str | None:
     """The provider that is known to serve a URL or host. None for a gateway or a stranger."""
-    if not address:
-        return None
-    text = str(address)
-    try:
-        location = urlsplit(text if "//" in text else f"//{text}").netloc
-    except ValueError:
-        return None
-    return _provider_on(location.rpartition("@")[2].lower())
+    return _provider_on(str(address)) if address else None
 
 
 @lru_cache(maxsize=256)
-def _provider_on(location: str) -> str | None:
+def _provider_on(address: str) -> str | None:
+    try:
+        location = urlsplit(address if "//" in address else f"//{address}").netloc
+    except ValueError:
+        return None
+    location = location.rpartition("@")[2].lower()
     if location.endswith(_OLLAMA_PORT):
         return "ollama"
     host = "." + location.partition(":")[0].rstrip(".")

@@ -179,4 +179,4 @@ def _record(call: Sighting, response: ModelResponse) -> None:
     if response.state == "suspended" and not reading.counts:
         # A poll of a background response. The last one has the usage.
         call.cover()
-    call.record(reading)
+    call.record(lambda: reading)

@@ -126,8 +126,11 @@ def read_span(provider: str, attributes: Attributes) -> Reading:
 
 def _parameter(attributes: Attributes, name: str) -> str | None:
     """OpenInference keeps the settings of a request as one JSON object."""
+    text = _text(attributes, *_PARAMETERS)
+    if not text or name not in text:
+        return None
     try:
-        parameters = json.loads(_text(attributes, *_PARAMETERS) or "{}")
+        parameters = json.loads(text)
     except ValueError:
         return None
     return _text(parameters, name) if isinstance(parameters, dict) else None
