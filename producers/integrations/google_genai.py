@@ -84,7 +84,7 @@ class _Exchange:
             return response
         if isinstance(response.response_stream, list):
             with suppress(ValueError):
-                attempt.record(json.loads(response.response_stream[0]))
+                attempt.record(_with_headers(json.loads(response.response_stream[0]), response))
             attempt.end()
             return response
         # A copy, so that no reference cycle keeps an abandoned stream alive.
@@ -142,10 +142,17 @@ async def _get_session(
     return await method(*args, **kwargs)
 
 
+def _with_headers(body: object, response: Any) -> object:
+    """As the SDK's own objects have them. One of them names the service tier."""
+    if not isinstance(body, dict):
+        return body
+    return {**body, "sdk_http_response": {"headers": response.headers}}
+
+
 def _segments(attempt: Attempt, response: Any) -> Iterator[Any]:
     try:
         for chunk in response.segments():
-            attempt.feed(chunk)
+            attempt.feed(_with_headers(chunk, response))
             yield chunk
         # Every chunk has a running total, so only one that says it is the last can be trusted.
         attempt.end(cut=True)
@@ -157,7 +164,7 @@ async def _async_segments(attempt: Attempt, response: Any) -> AsyncIterator[Any]
     try:
         async with aclosing(response.async_segments()) as chunks:
             async for chunk in chunks:
-                attempt.feed(chunk)
+                attempt.feed(_with_headers(chunk, response))
                 yield chunk
         attempt.end(cut=True)
     finally:

@@ -17,6 +17,7 @@ from runmeter.producers.readers.stream import Choices, Stream
 from runmeter.producers.readers.words import service_tier, stop_reason, word
 
 _MAX_REQUESTS_IN_A_STREAM = 1000
+_TIER_HEADER = "x-gemini-service-tier"
 
 
 def read_content(provider: str, response: Fields, reading: Reading) -> None:
@@ -89,7 +90,9 @@ class ContentStream(Stream):
 
 def read_usage(response: Fields, searches: int | None, reading: Reading) -> None:
     usage = _fields(response("usage_metadata"))
-    reading.service_tier = service_tier(usage("service_tier"), usage("traffic_type"))
+    reading.service_tier = service_tier(
+        usage("service_tier") or _tier_in_headers(response), usage("traffic_type")
+    )
     prompt, answer = count(usage("prompt_token_count")), count(usage("candidates_token_count"))
     thoughts, total = count(usage("thoughts_token_count")), count(usage("total_token_count"))
     # Only the embedding endpoints spell this field in the singular.
@@ -123,6 +126,14 @@ def read_usage(response: Fields, searches: int | None, reading: Reading) -> None
         },
         total=total,
     )
+
+
+def _tier_in_headers(response: Fields) -> object:
+    """Not every body names the tier. The SDK keeps the headers on its response."""
+    headers = fields(response("sdk_http_response"))("headers")
+    if not isinstance(headers, dict):
+        return None
+    return next((tier for name, tier in headers.items() if name.lower() == _TIER_HEADER), None)
 
 
 def billed_searches(queries: int, model: str | None) -> int | None:

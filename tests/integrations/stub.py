@@ -27,6 +27,7 @@ class Reply:
     cut_after: int | None = None
     stall_after: int | None = None
     hang_up: bool = False
+    headers: dict = field(default_factory=dict)
     gzip: bool = False
     # Sent as it is, instead of all the above.
     raw: tuple[str, list[bytes]] | None = None
@@ -199,6 +200,8 @@ class Handler(BaseHTTPRequestHandler):
         self.send_header("content-type", content_type)
         self.send_header("transfer-encoding", "chunked")
         self.send_header("retry-after-ms", "1")
+        for name, value in reply.headers.items():
+            self.send_header(name, value)
         if reply.gzip:
             self.send_header("content-encoding", "gzip")
             pieces = [gzip.compress(b"".join(pieces))]

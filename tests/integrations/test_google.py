@@ -87,6 +87,22 @@ def test_automatic_function_calling_inside_the_hosts_own_block(meter, sent, stub
     assert sent.tokens == [(7, 3), REPORTED]
 
 
+async def test_a_tier_that_only_a_header_names(meter, sent, stub, client):
+    stub.will(*[Reply(headers={"X-Gemini-Service-Tier": "flex"})] * 6)
+    plain = genai.Client()
+    with meter.run("host") as run:
+        client.models.generate_content(**ASK)
+        list(client.models.generate_content_stream(**ASK))
+        async with client.aio:
+            await client.aio.models.generate_content(**ASK)
+            assert [chunk async for chunk in await client.aio.models.generate_content_stream(**ASK)]
+        with run.model_call("google", GEMINI) as call:
+            call.record(plain.models.generate_content(**ASK))
+        with run.model_call("google", GEMINI) as call:
+            list(call.stream(plain.models.generate_content_stream(**ASK)))
+    assert [call.get("service_tier") for call in sent.calls] == ["flex"] * 6
+
+
 def test_a_running_total_is_not_usage(sent, stub, client, without_collector):
     stub.will(Reply(), Reply(cut_after=3))
     list(islice(client.models.generate_content_stream(**ASK), 3))
