@@ -1,7 +1,5 @@
 """List prices from the data bundled in genai-prices, as a price file. Needs no network."""
 
-import json
-import zlib
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime
 from importlib.metadata import distribution
@@ -15,10 +13,10 @@ with needs_extra("catalog"):
     from genai_prices.data import providers
 
     from runmeter.pricing.catalog_names import PROVIDER_ALIASES, named_models, provider_name
-    from runmeter.pricing.catalog_rates import Inexpressible, model_prices, start_dates
+    from runmeter.pricing.catalog_rates import Inexpressible, model_prices
 
 _INTRODUCTION = """\
-List prices from genai-prices {source_version}, the newest of {day}. They are not your invoice.
+List prices on {day}, from genai-prices {source_version}. They are not your invoice.
 Rates are whole micro-USD: $0.15 is 150_000. What has no rate here gets an unknown cost.
 If you edit this file, give it a version of your own, such as 1.
 What could not be expressed exactly is listed at the end.
@@ -32,17 +30,19 @@ The data is from https://github.com/pydantic/genai-prices, under this licence:
 class Catalog:
     """The source's prices on one day, and what could not be carried over."""
 
-    # When the newest of these prices took effect.
     day: date
     prices: dict[str, dict[str, Any]] = field(default_factory=dict)
     # Each is a price key and a reason.
     left_out: list[tuple[str, str]] = field(default_factory=list)
 
     def schedule(self) -> PriceSchedule:
-        contents = {"provider_aliases": PROVIDER_ALIASES, "prices": self.prices}
-        # A release of the source can add a model without a date, so two digits tell such apart.
-        check = zlib.crc32(json.dumps(contents, sort_keys=True).encode()) % 100
-        return PriceSchedule.from_dict({"version": int(f"{self.day:%Y%m%d}{check:02}"), **contents})
+        return PriceSchedule.from_dict(
+            {
+                "version": int(f"{self.day:%Y%m%d}"),
+                "provider_aliases": PROVIDER_ALIASES,
+                "prices": self.prices,
+            }
+        )
 
     def to_toml(self) -> str:
         source = distribution("genai-prices")
@@ -59,15 +59,13 @@ class Catalog:
 
 def build_catalog(day: date | None = None) -> Catalog:
     """The catalog for a day, which is today in UTC by default."""
-    day = day or datetime.now(UTC).date()
-    starts = (start for seller in providers for start in start_dates(seller) if start <= day)
-    catalog = Catalog(max(starts, default=day))
+    catalog = Catalog(day or datetime.now(UTC).date())
     for provider in providers:
         for model, is_own, (name, *aliases) in named_models(provider, providers):
             key = f"{provider_name(provider)}/{name}"
             try:
                 _refuse_open_weights(key)
-                prices, omissions = model_prices(model, day, with_tiers=is_own)
+                prices, omissions = model_prices(model, catalog.day, with_tiers=is_own)
             except Inexpressible as reason:
                 catalog.left_out.append((key, f"the whole model, because {reason}"))
             else:
@@ -77,7 +75,7 @@ def build_catalog(day: date | None = None) -> Catalog:
 
 
 def catalog_schedule() -> PriceSchedule:
-    """Today's list prices. The version is their date and two digits, such as 2030013142."""
+    """Today's list prices. The version is the date, such as 20300131."""
     return build_catalog().schedule()
 
 

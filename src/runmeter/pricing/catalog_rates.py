@@ -1,6 +1,5 @@
 """The source's prices for one model, as the tables of a price file: exactly, or not at all."""
 
-from collections.abc import Iterator
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from typing import Any
@@ -8,7 +7,6 @@ from typing import Any
 from genai_prices.types import (
     ModelInfo,
     ModelPrice,
-    Provider,
     StartDateConstraint,
     TieredPrices,
     TimeOfDateConstraint,
@@ -56,17 +54,6 @@ def model_prices(
         except Inexpressible as reason:
             omissions.append(f"tier {name}, because {reason}")
     return entry, sorted(set(omissions))
-
-
-def start_dates(provider: Provider) -> Iterator[date]:
-    """The days on which one of the provider's prices changes."""
-    for model in provider.models:
-        prices = model.prices if isinstance(model.prices, list) else []
-        for constraint in [p.constraint for p in prices] + [
-            variant.constraint for variant in model.price_variants or []
-        ]:
-            if isinstance(constraint, StartDateConstraint):
-                yield constraint.start_date
 
 
 def _later_changes(model: ModelInfo, moment: datetime) -> list[str]:
