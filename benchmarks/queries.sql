@@ -84,7 +84,7 @@ SELECT
     'not_run', 5, 5, 0, 0, gaps, usage_status, cost_status, trace_status
 FROM totals;
 
--- The layout is that of stream_processors/steps.py.
+-- The layout is that of stream_processors/fold/steps.py.
 INSERT INTO runmeter.steps (run_key, first_sequence, last_sequence, packed)
 SELECT key, 0, 11, (
     SELECT string_agg(

@@ -12,9 +12,9 @@ from runmeter.sinks.price_registry import PriceRegistry
 from runmeter.sinks.tables import RUNS, TURNS, call_from_row
 from runmeter.sinks.writer import write_spend
 from runmeter.sql import query
-from runmeter.stream_processors.fold import schedule_of
-from runmeter.stream_processors.spend import Spend, SpendBySlice, slice_of
-from runmeter.stream_processors.state import TurnState
+from runmeter.stream_processors.fold.batch import schedule_of
+from runmeter.stream_processors.fold.spend import Spend, SpendBySlice, slice_of
+from runmeter.stream_processors.fold.state import TurnState
 
 
 @dataclass

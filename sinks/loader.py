@@ -7,10 +7,10 @@ from runmeter.sinks.database import Connection
 from runmeter.sinks.tables import RUNS, TURNS, call_from_row
 from runmeter.sql import query
 from runmeter.stream_processors.decode import Batch
-from runmeter.stream_processors.events import Contents, sequences_of
-from runmeter.stream_processors.fold import Stored, root_key_of
-from runmeter.stream_processors.state import RunState
-from runmeter.stream_processors.steps import unpack_steps
+from runmeter.stream_processors.fold.batch import Stored, root_key_of
+from runmeter.stream_processors.fold.events import Contents, sequences_of
+from runmeter.stream_processors.fold.state import RunState
+from runmeter.stream_processors.fold.steps import unpack_steps
 
 # Given a batch of many keys, the planner would read whole tables until they are very large.
 _BY_KEY = """
@@ -45,10 +45,7 @@ async def deleted_turns(connection: Connection, starts_ms: dict[str, int]) -> se
     """Those of these absent turns that were pruned or forgotten."""
     if not starts_ms:
         return set()
-    pruned_ms, forgotten = await connection.fetchrow(query("deletions"), list(starts_ms)) or (
-        -1,
-        [],
-    )
+    [(pruned_ms, forgotten)] = await connection.fetch(query("deletions"), list(starts_ms))
     return {key for key, start_ms in starts_ms.items() if start_ms <= pruned_ms}.union(forgotten)
 
 

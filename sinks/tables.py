@@ -7,8 +7,8 @@ from typing import Any, Generic, TypeVar, cast
 
 from runmeter.contract.wire import Call
 from runmeter.sinks.database import Connection
-from runmeter.stream_processors.fold import CALL_FIELDS
-from runmeter.stream_processors.state import RunState, TurnState
+from runmeter.stream_processors.fold.batch import CALL_FIELDS
+from runmeter.stream_processors.fold.state import RunState, TurnState
 
 State = TypeVar("State", RunState, TurnState)
 

@@ -9,8 +9,8 @@ from runmeter.sinks.loader import deleted_turns
 from runmeter.sinks.tables import RUNS, TURNS, copy_rows
 from runmeter.sql import query
 from runmeter.stream_processors.decode import Batch, Reject
-from runmeter.stream_processors.fold import Changes, Stored
-from runmeter.stream_processors.spend import QUARTER_HOUR_MS, Spend, SpendBySlice
+from runmeter.stream_processors.fold.batch import Changes, Stored
+from runmeter.stream_processors.fold.spend import QUARTER_HOUR_MS, Spend, SpendBySlice
 
 _SUMS = [field.name for field in fields(Spend)]
 _sums_of = attrgetter(*_SUMS)

@@ -11,7 +11,7 @@ from runmeter.sinks.loader import lock_and_load
 from runmeter.sinks.migrations import require_current_schema
 from runmeter.sinks.price_registry import PriceRegistry
 from runmeter.stream_processors.decode import Batch, Reject
-from runmeter.stream_processors.fold import Changes, fold
+from runmeter.stream_processors.fold.batch import Changes, fold
 
 _ATTEMPTS_WHEN_CONTENDED = 5
 

@@ -93,7 +93,7 @@ COMMENT ON VIEW runmeter.run_summaries IS
 COMMENT ON COLUMN runmeter.run_summaries.gap_count IS 'Events of the run known to be missing.';
 COMMENT ON COLUMN runmeter.run_summaries.cost_micro_usd IS 'NULL unless cost_status is known.';
 
--- The layout is that of stream_processors/steps.py.
+-- The layout is that of stream_processors/fold/steps.py.
 CREATE FUNCTION runmeter.unpack_steps(packed bytea)
     RETURNS TABLE (sequence integer, type text, iteration integer, at_ms bigint)
     LANGUAGE sql IMMUTABLE PARALLEL SAFE

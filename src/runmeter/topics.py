@@ -8,7 +8,7 @@ from aiokafka.errors import BrokerResponseError, KafkaError, TopicAlreadyExistsE
 from runmeter.errors import InvalidSettings, Unavailable
 from runmeter.kafka import client_options
 from runmeter.settings import Settings
-from runmeter.stream_processors.cluster import TIMEOUT_S, describe_topics, lone_consumer
+from runmeter.stream_processors.worker.cluster import TIMEOUT_S, describe_topics, lone_consumer
 
 
 def durable_topic(name: str, *, partitions: int, brokers: int) -> NewTopic:

@@ -13,9 +13,9 @@ from runmeter import Meter
 from runmeter.errors import RunmeterError
 from runmeter.kafka import client_options
 from runmeter.settings import Settings, variable
-from runmeter.stream_processors.lag import group_lag, group_size
-from runmeter.stream_processors.preflight import check_summary_topic
-from runmeter.stream_processors.replay import replay
+from runmeter.stream_processors.worker.lag import group_lag, group_size
+from runmeter.stream_processors.worker.preflight import check_summary_topic
+from runmeter.stream_processors.worker.replay import replay
 from runmeter.topics import create_topic
 from tests import support
 from tests.deploy import manual

@@ -5,17 +5,17 @@ import pytest
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP
 
-from runmeter.stream_processors import worker
-from runmeter.stream_processors.lag import group_size
+from runmeter.stream_processors.worker import faust_app
+from runmeter.stream_processors.worker.lag import group_size
 from tests.support import eventually, run_sync
 from tests.worker.tools import stop
 
 OVERRIDES = {
-    worker.App: ["_crash", "on_first_start", "_new_transport"],
-    worker._Consumer: [
+    faust_app.App: ["_crash", "on_first_start", "_new_transport"],
+    faust_app._Consumer: [
         *("_new_consumer_thread", "getmany", "force_commit", "perform_seek", "verify_event_path")
     ],
-    worker._ConsumerThread: [
+    faust_app._ConsumerThread: [
         *("_create_worker_consumer", "on_partitions_revoked", "on_partitions_assigned"),
         "on_thread_stop",
     ],

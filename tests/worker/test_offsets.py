@@ -8,7 +8,7 @@ from aiokafka.structs import OffsetAndMetadata
 from runmeter.sinks.database import Database
 from runmeter.sinks.offsets import Sighting, Stretch, add_offsets, reconcile
 from runmeter.sql import query
-from runmeter.stream_processors.cluster import lone_consumer
+from runmeter.stream_processors.worker.cluster import lone_consumer
 from tests import wire
 from tests.support import create_topic, eventually
 from tests.worker.tools import stop

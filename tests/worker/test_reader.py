@@ -10,10 +10,10 @@ from aiokafka.record.default_records import DefaultRecordBatchBuilder
 from aiokafka.record.memory_records import MemoryRecords
 
 from runmeter.contract.limits import MAX_RECORD_BYTES
-from runmeter.stream_processors.cluster import lone_consumer
 from runmeter.stream_processors.decode import decode
-from runmeter.stream_processors.reader import FETCH_BYTES, Reader
-from runmeter.stream_processors.unpacking import _Batches
+from runmeter.stream_processors.worker.cluster import lone_consumer
+from runmeter.stream_processors.worker.reader import FETCH_BYTES, Reader
+from runmeter.stream_processors.worker.unpacking import _Batches
 from tests import wire
 
 MB = 2**20
@@ -71,7 +71,7 @@ async def test_a_backlog_comes_in_bounded_fetches_that_cover_every_offset(events
 async def test_a_partition_that_gives_an_idle_reader_nothing_is_stuck(
     events, settings, monkeypatch
 ):
-    monkeypatch.setattr("runmeter.stream_processors.reader.SURVEY_INTERVAL_S", 0.5)
+    monkeypatch.setattr("runmeter.stream_processors.worker.reader.SURVEY_INTERVAL_S", 0.5)
     events.send(b"a")
     partition = TopicPartition(events.name, 0)
 

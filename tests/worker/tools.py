@@ -8,7 +8,7 @@ from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import AIOKafkaAdminClient, RecordsToDelete
 
 from runmeter.settings import Settings
-from runmeter.stream_processors.cluster import describe_topics, lone_consumer
+from runmeter.stream_processors.worker.cluster import describe_topics, lone_consumer
 from tests import wire
 from tests.support import create_topic, eventually, run_sync
 

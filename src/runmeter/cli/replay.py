@@ -18,7 +18,7 @@ async def replay(settings: Settings, since: str | None, tz: str) -> None:
         from rich.console import Console
 
         from runmeter.cli.logs import configure_logs
-        from runmeter.stream_processors.replay import replay
+        from runmeter.stream_processors.worker.replay import replay
 
     moment = None if since is None else parse_time(since, zone=parse_zone(tz))
     configure_logs(settings.log_format)

@@ -29,7 +29,7 @@ async def status(
     """Show lag, loss, rejects, abandoned runs, silent producers and missing prices."""
     from runmeter.sinks.database import Database
     from runmeter.status import Finding, read_status
-    from runmeter.stream_processors.lag import group_lag, group_size
+    from runmeter.stream_processors.worker.lag import group_lag, group_size
 
     now = datetime.now(UTC)
     window = now - parse_time(since, now=now)

@@ -16,7 +16,7 @@ async def worker(settings: Settings, no_prune: bool) -> None:
     """Read events from Kafka, total them and store them in PostgreSQL."""
     with needs_extra("worker"):
         from runmeter.cli.logs import configure_logs
-        from runmeter.stream_processors.service import Worker
+        from runmeter.stream_processors.worker.service import Worker
 
     configure_logs(settings.log_format)
     raise click.exceptions.Exit(await Worker(settings, prune=not no_prune).run())

@@ -21,7 +21,7 @@ from runmeter.local.process import Process
 from runmeter.settings import Settings, variable
 from runmeter.sinks.database import Database
 from runmeter.sinks.retention import stored_retention
-from runmeter.stream_processors.lag import group_lag
+from runmeter.stream_processors.worker.lag import group_lag
 
 _RETENTION = "30d"
 _STALL_TIMEOUT_S = 120

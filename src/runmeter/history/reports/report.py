@@ -27,7 +27,7 @@ from runmeter.periods import QUARTER_HOUR, InvalidQuery, Period, round_down, rou
 from runmeter.sinks.database import Connection
 from runmeter.sinks.price_registry import PriceRegistry
 from runmeter.sinks.tables import call_from_row
-from runmeter.stream_processors.totals import price_call
+from runmeter.stream_processors.fold.totals import price_call
 
 MAX_BUCKETS = 100_000
 

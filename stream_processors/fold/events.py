@@ -6,8 +6,8 @@ from typing import cast
 from pydantic_core import to_json
 
 from runmeter.contract.wire import Call, End, Segment, Start
-from runmeter.stream_processors.state import RunState
-from runmeter.stream_processors.steps import StepRow, pack_steps
+from runmeter.stream_processors.fold.state import RunState
+from runmeter.stream_processors.fold.steps import StepRow, pack_steps
 
 # What the event at each sequence said: a plain step, a call, the start's digest or the end.
 Contents = dict[int, object]

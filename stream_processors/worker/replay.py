@@ -10,12 +10,12 @@ from runmeter.errors import Unavailable
 from runmeter.settings import Settings
 from runmeter.sinks.database import Database
 from runmeter.sql import query
-from runmeter.stream_processors.cluster import lone_consumer, partitions_of
 from runmeter.stream_processors.decode import Batch
 from runmeter.stream_processors.ingest import Ingested
-from runmeter.stream_processors.pipeline import Pipeline
-from runmeter.stream_processors.preflight import check_database, check_summary_topic
-from runmeter.stream_processors.reader import Fetch, Reader
+from runmeter.stream_processors.worker.cluster import lone_consumer, partitions_of
+from runmeter.stream_processors.worker.pipeline import Pipeline
+from runmeter.stream_processors.worker.preflight import check_database, check_summary_topic
+from runmeter.stream_processors.worker.reader import Fetch, Reader
 
 
 @dataclass

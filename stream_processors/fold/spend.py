@@ -4,8 +4,8 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from runmeter.contract.wire import Call
-from runmeter.stream_processors.state import RunState, TurnState
-from runmeter.stream_processors.totals import is_reported
+from runmeter.stream_processors.fold.state import RunState, TurnState
+from runmeter.stream_processors.fold.totals import is_reported
 
 QUARTER_HOUR_MS = 900_000
 

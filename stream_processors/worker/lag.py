@@ -7,7 +7,7 @@ from aiokafka.errors import for_code
 from aiokafka.protocol.admin import DescribeGroupsRequest
 
 from runmeter.settings import Settings
-from runmeter.stream_processors.cluster import TIMEOUT_S, lone_consumer, partitions_of
+from runmeter.stream_processors.worker.cluster import TIMEOUT_S, lone_consumer, partitions_of
 
 
 async def group_lag(settings: Settings) -> dict[tuple[str, int], int]:

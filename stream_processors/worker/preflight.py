@@ -7,8 +7,8 @@ from runmeter.retries import until_available
 from runmeter.settings import Settings
 from runmeter.sinks.database import Database
 from runmeter.sinks.migrations import UnknownSchema, require_current_schema
-from runmeter.stream_processors.cluster import lone_consumer, partitions_of
-from runmeter.stream_processors.lag import group_lag
+from runmeter.stream_processors.worker.cluster import lone_consumer, partitions_of
+from runmeter.stream_processors.worker.lag import group_lag
 
 _KAFKA_PATIENCE_S = 15
 # Classes of SQLSTATE: credentials, no such database, no such schema, no such table or privilege.

@@ -1,4 +1,4 @@
-"""The fold: stored counters + a batch of records + prices -> new counters and rows. No I/O."""
+"""Folding a batch of records into the turns that it touches."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -9,10 +9,10 @@ from pydantic_core import to_json
 from runmeter.contract.wire import Call, Record, Segment, Start
 from runmeter.pricing import PriceHistory, PriceSchedule
 from runmeter.stream_processors.decode import Batch, Message, Reject
-from runmeter.stream_processors.events import Contents, RunEvents
-from runmeter.stream_processors.spend import Spend, SpendBySlice, slice_of
-from runmeter.stream_processors.state import RunState, TurnState
-from runmeter.stream_processors.totals import price_call
+from runmeter.stream_processors.fold.events import Contents, RunEvents
+from runmeter.stream_processors.fold.spend import Spend, SpendBySlice, slice_of
+from runmeter.stream_processors.fold.state import RunState, TurnState
+from runmeter.stream_processors.fold.totals import price_call
 
 CALL_FIELDS = tuple(Call.__annotations__)
 

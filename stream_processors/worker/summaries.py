@@ -13,8 +13,8 @@ from runmeter.kafka import client_options
 from runmeter.settings import Settings
 from runmeter.sinks.database import Database
 from runmeter.sql import query
-from runmeter.stream_processors.cluster import TIMEOUT_S
 from runmeter.stream_processors.decode import Batch
+from runmeter.stream_processors.worker.cluster import TIMEOUT_S
 
 
 class Summaries:

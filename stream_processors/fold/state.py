@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from runmeter.stream_processors.totals import CostStatus, Totals, UsageStatus
+from runmeter.stream_processors.fold.totals import CostStatus, Totals, UsageStatus
 
 
 @dataclass(slots=True)

@@ -16,7 +16,7 @@ from prometheus_client.exposition import ThreadingWSGIServer
 
 from runmeter.errors import InvalidSettings, RunmeterError
 from runmeter.settings import Address, Settings
-from runmeter.stream_processors.lag import group_lag
+from runmeter.stream_processors.worker.lag import group_lag
 
 _ALIVE_FOR_S = 60
 _READY_FOR_S = 20

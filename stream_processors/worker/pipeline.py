@@ -11,8 +11,8 @@ from runmeter.sinks.database import Database
 from runmeter.sinks.offsets import add_offsets
 from runmeter.stream_processors.decode import Batch, Message, decode
 from runmeter.stream_processors.ingest import Ingest, Ingested
-from runmeter.stream_processors.reader import Fetch
-from runmeter.stream_processors.summaries import Summaries
+from runmeter.stream_processors.worker.reader import Fetch
+from runmeter.stream_processors.worker.summaries import Summaries
 
 _SLICE_BYTES = 2**18
 _PAUSE_S = 0.001

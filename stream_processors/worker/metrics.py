@@ -14,8 +14,8 @@ from runmeter.sinks.database import Database
 from runmeter.sinks.offsets import Sighting
 from runmeter.status import LAYERS, read_loss
 from runmeter.stream_processors.decode import Batch
-from runmeter.stream_processors.health import Health
 from runmeter.stream_processors.ingest import Ingested
+from runmeter.stream_processors.worker.health import Health
 
 _LOSS_INTERVAL_S = 30
 _LOSS_WINDOW = timedelta(hours=1)

@@ -12,9 +12,9 @@ from aiokafka.errors import KafkaError, OffsetOutOfRangeError
 from runmeter.contract.limits import MAX_RECORD_BYTES
 from runmeter.errors import InvalidSettings
 from runmeter.sinks.offsets import Sighting, Stretch
-from runmeter.stream_processors.cluster import ACCESS_DENIED, FETCH_BYTES, describe_topics
 from runmeter.stream_processors.decode import Message
-from runmeter.stream_processors.unpacking import unpack_by_record
+from runmeter.stream_processors.worker.cluster import ACCESS_DENIED, FETCH_BYTES, describe_topics
+from runmeter.stream_processors.worker.unpacking import unpack_by_record
 
 SURVEY_INTERVAL_S = 3
 # What a record costs beside its value, so that empty ones fill a fetch too.
