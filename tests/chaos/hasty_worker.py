@@ -8,8 +8,8 @@ import sys
 
 from runmeter.__main__ import main
 from runmeter.sinks.offsets import Stretch, add_offsets, reconcile
-from runmeter.stream_processors.worker import service
 from runmeter.stream_processors.ingest import Ingested
+from runmeter.stream_processors.worker import service
 from runmeter.stream_processors.worker.pipeline import Pipeline
 
 store = Pipeline._store
