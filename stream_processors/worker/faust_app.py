@@ -13,7 +13,7 @@ from typing import Any, TypeVar, cast
 
 import faust
 from aiokafka import AIOKafkaConsumer, errors
-from faust.app import BootStrategy
+from faust.app import BootStrategy as FaustBootStrategy
 from faust.transport.drivers import aiokafka as driver
 from faust.types import TP, ConsumerMessage, StreamT
 from mode.utils.futures import maybe_set_exception
@@ -39,7 +39,7 @@ T = TypeVar("T")
 class App(faust.App):
     logger = logging.getLogger("faust")
 
-    class BootStrategy(BootStrategy):
+    class BootStrategy(FaustBootStrategy):
         enable_kafka_producer = False
         enable_web = False
 
