@@ -19,8 +19,12 @@ from tests.chaos.proxy import COMMITTING
 pytestmark = pytest.mark.timeout(600)
 
 TOO_SLOW = {"kafka_outage", "leader_frozen", "restored_after_recreation"}
-# The topic goes first, so that its gap of unknown size swallows none of those that can be counted.
-KINDS = sorted(FAULTS.keys() - TOO_SLOW, key=lambda kind: (kind != "topic_recreated", kind))
+# The topic goes in the first scene, so that it takes along no loss that could have been counted.
+FIRST_SCENE = [
+    *("topic_recreated", "database_restored", "backfill", "worker_sigkill"),
+    *("clock_ahead", "clock_behind", "commit_cut", "commit_black_holed"),
+]
+KINDS = FIRST_SCENE + sorted(FAULTS.keys() - {*FIRST_SCENE, *TOO_SLOW})
 STORED_RECORDS = "SELECT sum(upper(stored)) FROM runmeter.stored_offsets"
 
 
