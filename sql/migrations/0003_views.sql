@@ -190,7 +190,9 @@ SELECT
     coalesce(labels, '{}') AS labels,
     (
         SELECT call.model
-        FROM runmeter.runs AS run JOIN runmeter.calls AS call USING (run_key)
+        FROM runmeter.runs AS run,
+            -- Before tables are analysed, a plain join would scan all calls for each turn.
+            LATERAL (SELECT * FROM runmeter.calls WHERE run_key = run.run_key OFFSET 0) AS call
         WHERE run.root_id = turn.id
         ORDER BY run.run_key <> turn.id, call.at_ms - call.duration_ms, run.run_key, call.number
         LIMIT 1

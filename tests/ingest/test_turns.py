@@ -100,3 +100,22 @@ async def test_a_turn_of_5000_children(store, turn):
         await store(record(*children[low : low + 500]))
     await store(record(root))
     assert matches(turn(root), run_count=5_001, cost_micro_usd=1615 * 5_000)
+
+
+def test_a_turns_model_is_found_by_index_before_tables_are_analysed(rows):
+    """As after a restore, or when crashes keep autovacuum from its first round."""
+    for table, count, key in (("runs", 20_000, "n"), ("calls", 60_000, "n / 3")):
+        rows(f"ALTER TABLE runmeter.{table} SET (autovacuum_enabled = off)")
+        required = rows(
+            "SELECT attname FROM pg_attribute"
+            f" WHERE attrelid = 'runmeter.{table}'::regclass AND attnotnull AND attnum > 0"
+        )
+        filler = {"run_key": key, "root_id": key, "sequence": "n"}
+        values = {row["attname"]: filler.get(row["attname"], "'0'") for row in required}
+        rows(
+            f"INSERT INTO runmeter.{table} ({', '.join(values)})"
+            f" SELECT {', '.join(values.values())} FROM generate_series(1, {count}) AS n"
+        )
+    plan = str(rows("EXPLAIN SELECT selected_model FROM runmeter.agent_usage_turns"))
+    assert "calls_pkey" in plan
+    assert "Seq Scan on calls" not in plan
