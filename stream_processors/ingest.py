@@ -1,8 +1,9 @@
 """The batch step, for the worker and direct mode alike: lock, load, fold, write, commit."""
 
+import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from typing import NamedTuple
 
 from runmeter.sinks import writer
@@ -32,6 +33,8 @@ class Ingest:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._prices = PriceRegistry()
+        # Staggers batches that are stored side by side: one folds while another's spend is added.
+        self._folding = asyncio.Lock()
 
     async def store(self, batch: Batch, epilogue: Epilogue | None = None) -> Ingested:
         """Store a batch, or raise Unavailable. Either way, storing it again changes nothing more.
@@ -80,18 +83,20 @@ class Ingest:
 
     async def _transact(self, batch: Batch, epilogue: Epilogue | None) -> Changes:
         """A crash anywhere in here leaves nothing behind; after the commit, only duplicates."""
-        async with self._database.writing() as connection:
-            await require_current_schema(connection)
-            prices = await self._prices.history(connection)
-            stored = await lock_and_load(connection, batch)
-            now_ms = await connection.fetchval("SELECT runmeter.now_ms()")
+        async with AsyncExitStack() as transaction:
+            async with self._folding:
+                connection = await transaction.enter_async_context(self._database.writing())
+                await require_current_schema(connection)
+                prices = await self._prices.history(connection)
+                stored = await lock_and_load(connection, batch)
+                now_ms = await connection.fetchval("SELECT runmeter.now_ms()")
 
-            changes = fold(batch, stored, prices, now_ms)
-            changes.rejects += batch.rejects
+                changes = fold(batch, stored, prices, now_ms)
+                changes.rejects += batch.rejects
 
-            await writer.write_turns(connection, stored, changes)
-            await writer.write_rejects(connection, changes.rejects, now_ms)
-            await writer.write_ledger(connection, batch, changes, now_ms)
+                await writer.write_turns(connection, stored, changes)
+                await writer.write_rejects(connection, changes.rejects, now_ms)
+                await writer.write_ledger(connection, batch, changes, now_ms)
             await writer.write_spend(connection, changes.spend)
             if epilogue:
                 await epilogue(connection)

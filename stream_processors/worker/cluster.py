@@ -26,6 +26,8 @@ from runmeter.kafka import client_options
 from runmeter.settings import Settings
 
 FETCH_BYTES = 5 * 2**20
+# A little less, so that a whole response fits in one fetch.
+_RESPONSE_BYTES = FETCH_BYTES - 2**18
 TIMEOUT_S = 15
 
 ACCESS_DENIED = (errors.TopicAuthorizationFailedError, errors.GroupAuthorizationFailedError)
@@ -49,8 +51,8 @@ def reader_options(settings: Settings) -> dict[str, Any]:
         "auto_offset_reset": "none",
         "isolation_level": "read_committed",
         # Under a backlog one partition fills a batch, which then holds more of each of its runs.
-        "fetch_max_bytes": FETCH_BYTES,
-        "max_partition_fetch_bytes": FETCH_BYTES,
+        "fetch_max_bytes": _RESPONSE_BYTES,
+        "max_partition_fetch_bytes": _RESPONSE_BYTES,
         # Other requests queue behind a fetch that waits.
         "fetch_max_wait_ms": 100,
         "metadata_max_age_ms": 5000,

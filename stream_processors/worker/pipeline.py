@@ -1,6 +1,7 @@
 """From fetches to rows, for the worker and for replay."""
 
 import asyncio
+from collections import deque
 from collections.abc import AsyncIterable, Awaitable, Callable
 from functools import partial
 from typing import TypeVar
@@ -28,15 +29,19 @@ class Pipeline:
         self._summaries = Summaries(settings, database)
 
     async def run(self, fetches: AsyncIterable[Fetch], stored: Stored) -> None:
-        """Store fetches one by one, in order, and decode each while the last is being written."""
-        writing = None
+        """Store each partition's fetches in order.
+
+        Two fetches of different partitions go side by side, as they would on two workers, so that
+        one is folded while PostgreSQL writes the other.
+        """
+        writing: deque[tuple[Fetch, asyncio.Task[None]]] = deque()
         try:
             async with asyncio.TaskGroup() as tasks:
                 async for fetch in fetches:
                     batch = await _decode_with_pauses(fetch.messages)
-                    if writing:
-                        await writing
-                    writing = tasks.create_task(self._store(fetch, batch, stored))
+                    while len(writing) > 1 or (writing and not fetch.is_apart_from(writing[0][0])):
+                        await writing.popleft()[1]
+                    writing.append((fetch, tasks.create_task(self._store(fetch, batch, stored))))
         except ExceptionGroup as group:
             raise group.exceptions[0] from None
         finally:

@@ -43,6 +43,14 @@ class Fetch:
     stuck: bool = False
     began_at: float = field(default_factory=time.monotonic)
 
+    def is_apart_from(self, other: "Fetch") -> bool:
+        """Whether the order of the two does not matter. A survey is about every partition."""
+        if self.survey or other.survey:
+            return False
+        return set(map(_partition_of, self.stretches)).isdisjoint(
+            map(_partition_of, other.stretches)
+        )
+
 
 class Reader:
     """Reads one assignment, from `starts` or the group's offsets. Nothing else may seek."""
@@ -156,6 +164,9 @@ class Reader:
                         room_bytes -= len(r.value or b"") + _OVERHEAD_BYTES
                         message = Message(r.value, r.topic, r.partition, r.offset, r.timestamp)
                         fetch.messages.append(message)
+                if room_bytes < FETCH_BYTES // 2:
+                    # Large enough. Waiting for another response would mix in another partition.
+                    deadline = 0
         except OffsetOutOfRangeError:
             await self._cover(fetch)
             raise

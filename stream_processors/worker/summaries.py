@@ -22,24 +22,28 @@ class Summaries:
         self._settings = settings
         self._database = database
         self._producer: AIOKafkaProducer | None = None
+        self._sending = asyncio.Lock()
 
     async def publish(self, batch: Batch) -> None:
         """Publish each finished run of a stored batch, or raise Unavailable.
 
         Its duplicates count too: whoever stored them may have died before publishing.
         """
+        if not self._settings.summary_topic:
+            return
         keys = {segment["run_key"] for _, record in batch.records for segment in record["segments"]}
-        if not (keys and self._settings.summary_topic):
+        if not keys:
             return
         async with self._database.reading() as connection:
             rows = await connection.fetch(query("published_summaries"), list(keys))
         # Costs are whole numbers, which the driver gives as Decimals.
         summaries = [(row["run_key"], json.dumps(dict(row), default=int)) for row in rows]
-        try:
-            await asyncio.wait_for(self._send(summaries), 2 * TIMEOUT_S)
-        except (KafkaError, TimeoutError) as error:
-            await self.close()
-            raise Unavailable(f"The summary topic is unavailable: {error!r}") from None
+        async with self._sending:
+            try:
+                await asyncio.wait_for(self._send(summaries), 2 * TIMEOUT_S)
+            except (KafkaError, TimeoutError) as error:
+                await self.close()
+                raise Unavailable(f"The summary topic is unavailable: {error!r}") from None
 
     async def close(self) -> None:
         producer, self._producer = self._producer, None
