@@ -77,17 +77,12 @@ class _Fold:
     def add(self, message: Message, record: Record) -> None:
         new_events = 0
         for segment in record["segments"]:
-            root_key = root_key_of(segment)
-            if root_key in self._stored.deleted_turns:
+            events = self._open.get(segment["run_key"])
+            # Most segments go on with a root that this batch has placed already.
+            if "parent" in segment or not (events and events.is_placed_root):
+                events = self._admit(message, record, segment)
+            if not events:
                 continue
-            if not self._fits(segment, root_key):
-                reject = Reject(message, "misplaced", "parent", segment["run_key"])
-                self._changes.rejects.append(reject)
-                continue
-            turn = self._turns.get(root_key) or self._begin_turn(root_key, segment)
-            events = self._events(segment["run_key"], turn)
-            if events.run.agent is None:
-                self._place(events.run, segment, record, turn)
             new_events -= len(events.steps)
             events.add(segment)
             new_events += len(events.steps)
@@ -116,6 +111,21 @@ class _Fold:
         for turn in changes.turns.values():
             turn.settle()
         return changes
+
+    def _admit(self, message: Message, record: Record, segment: Segment) -> RunEvents | None:
+        """Open the segment's run in its turn, unless the segment must be left out."""
+        root_key = root_key_of(segment)
+        if root_key in self._stored.deleted_turns:
+            return None
+        if not self._fits(segment, root_key):
+            self._changes.rejects.append(Reject(message, "misplaced", "parent", segment["run_key"]))
+            return None
+        turn = self._turns.get(root_key) or self._begin_turn(root_key, segment)
+        events = self._events(segment["run_key"], turn)
+        if events.run.agent is None:
+            self._place(events.run, segment, record, turn)
+        events.is_placed_root = "parent" not in segment
+        return events
 
     def _known_run(self, run_key: str) -> RunState | None:
         events = self._open.get(run_key)

@@ -29,10 +29,11 @@ def sequences_of(segment: Segment) -> list[int]:
 class RunEvents:
     """One run's share of a batch. `stored` need only cover the sequences that arrive again."""
 
-    __slots__ = ("_contents", "calls", "conflicts", "run", "start", "steps")
+    __slots__ = ("_contents", "calls", "conflicts", "is_placed_root", "run", "start", "steps")
 
     def __init__(self, run: RunState, stored: Contents) -> None:
         self.run = run
+        self.is_placed_root = False
         self._contents = stored
         if run.start_digest is not None:
             stored[0] = run.start_digest

@@ -86,10 +86,12 @@ class Reader:
             if time.monotonic() < self._survey_at:
                 await self._read(fetch)
             else:
+                # A survey empties the pipeline, so there are fewer under a backlog.
+                interval_s = SURVEY_INTERVAL_S * (2 if self._read_bytes > 2 * FETCH_BYTES else 1)
                 try:
                     await asyncio.wait_for(self._survey(fetch), _REQUEST_TIMEOUT_S)
                 finally:
-                    self._survey_at = time.monotonic() + SURVEY_INTERVAL_S
+                    self._survey_at = time.monotonic() + interval_s
         except OffsetOutOfRangeError as error:
             self._out_of_range.update(error.args[0])
             self._survey_at = 0

@@ -22,9 +22,8 @@ _RESOURCE_PATH = re.compile(
     r"^(arn:aws[a-z-]*:bedrock:[^:]*:[^:]*:(foundation-model|inference-profile)/"
     r"|(projects/[^/]+/locations/[^/]+/)?(publishers/[^/]+/)?models/)"
 )
-_PARTS = frozenset(
+_RARE_PARTS = frozenset(
     {
-        "cache_read_tokens",
         "cache_write_tokens",
         "cache_write_1h_tokens",
         "input_audio_tokens",
@@ -120,38 +119,41 @@ def _cost(call: Call, rates: Rates) -> int | str:
     text_in, text_out = call["input_tokens"], call["output_tokens"]
     if call.get("reasoning_tokens", 0) > text_out:
         return _INCONSISTENT
-    cost = 0
-    if not _PARTS.isdisjoint(call):
-        read, written = call.get("cache_read_tokens", 0), call.get("cache_write_tokens", 0)
-        written_1h, read_audio = (
+    read = call.get("cache_read_tokens", 0)
+    text_in -= read
+    parts: tuple[tuple[int, str], ...] = ()
+    if not _RARE_PARTS.isdisjoint(call):
+        written, written_1h = (
+            call.get("cache_write_tokens", 0),
             call.get("cache_write_1h_tokens", 0),
-            call.get("cache_read_audio_tokens", 0),
         )
+        read_audio = call.get("cache_read_audio_tokens", 0)
         audio_in = call.get("input_audio_tokens", 0) - read_audio
         audio_out = call.get("output_audio_tokens", 0)
-        text_in -= read + written + audio_in
+        read -= read_audio
+        text_in -= written + audio_in
         text_out -= audio_out
-        if text_in < 0 or text_out < 0 or audio_in < 0 or read < read_audio or written < written_1h:
+        if text_out < 0 or audio_in < 0 or read < 0 or written < written_1h:
             return _INCONSISTENT
-        for units, name in (
-            (read - read_audio, "cache_read_micro_usd_per_million"),
+        parts = (
             (written - written_1h, "cache_write_micro_usd_per_million"),
             (written_1h, "cache_write_1h_micro_usd_per_million"),
             (audio_in, "input_audio_micro_usd_per_million"),
             (read_audio, "cache_read_audio_micro_usd_per_million"),
             (audio_out, "output_audio_micro_usd_per_million"),
             (call.get("web_searches", 0) * 1000, "web_search_micro_usd_per_thousand"),
-        ):
-            if units:
-                rate: int | None = getattr(rates, name)
-                if rate is None:
-                    return name
-                cost += units * rate
-    return (
-        cost
-        + text_in * rates.input_micro_usd_per_million
-        + text_out * rates.output_micro_usd_per_million
-    )
+        )
+    if text_in < 0:
+        return _INCONSISTENT
+    cost = text_in * rates.input_micro_usd_per_million
+    cost += text_out * rates.output_micro_usd_per_million
+    for units, name in ((read, "cache_read_micro_usd_per_million"), *parts):
+        if units:
+            rate: int | None = getattr(rates, name)
+            if rate is None:
+                return name
+            cost += units * rate
+    return cost
 
 
 def _place(call: Call, tier: Tier, rates: Rates) -> str:
