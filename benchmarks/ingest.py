@@ -15,19 +15,21 @@ from benchmarks.topic import PARTITIONS
 from benchmarks.workload import plans, totals_of
 
 # About ten seconds of work for each.
-OUR_RUNS = {BURST: 60_000, INTERLEAVED: 40_000}
-HANDWRITTEN_RUNS = 20_000
+OUR_RUNS = {BURST: 100_000, INTERLEAVED: 60_000}
+HANDWRITTEN_RUNS = 30_000
 COPY_RUNS = 80_000
 
 
 class Ingested(NamedTuple):
     runs_per_s: float
     bytes_per_run: float
+    record_bytes_per_run: float
 
 
 def drain(lab: Lab, contestant: type[Pipeline], shape: Shape, runs: int) -> Ingested:
     """Time a backlog of that many runs, on a new topic and database each time."""
     backlog = list(contestant.encode(plans(runs), shape))
+    record_bytes = sum(len(value) for _, value in backlog)
     totals = totals_of(WARM_UP, plans(runs))
 
     def measure() -> Ingested:
@@ -35,7 +37,8 @@ def drain(lab: Lab, contestant: type[Pipeline], shape: Shape, runs: int) -> Inge
             size_before = pipeline.database.size_bytes()
             runs_per_s = pipeline.runs_per_s(consumer, backlog, runs)
             pipeline.check(totals)
-            return Ingested(runs_per_s, (pipeline.database.size_bytes() - size_before) / runs)
+            grown = pipeline.database.size_bytes() - size_before
+            return Ingested(runs_per_s, grown / runs, record_bytes / runs)
 
     return Ingested(*lab.median_of(measure))
 
@@ -74,7 +77,11 @@ def report(lab: Lab) -> Iterator[str]:
     )
     yield "\n".join(
         [
-            *(f"- {shape}; {lab.sized(runs):,} runs." for shape, runs in OUR_RUNS.items()),
+            *(
+                f"- {shape}; {lab.sized(runs):,} runs, of "
+                f"{ours(lab, shape).record_bytes_per_run:,.0f} bytes each in Kafka."
+                for shape, runs in OUR_RUNS.items()
+            ),
             f"- hand-written: the same events in the same order, one in a record and up to "
             f"{BATCH_EVENTS:,} in a commit, reading and writing by turns; "
             f"{handwritten_runs:,} runs.",
