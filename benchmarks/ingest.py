@@ -23,7 +23,8 @@ COPY_RUNS = 80_000
 class Ingested(NamedTuple):
     runs_per_s: float
     bytes_per_run: float
-    record_bytes_per_run: float
+    # In Kafka, which the peers do without.
+    record_bytes_per_run: float = 0
 
 
 def drain(lab: Lab, contestant: type[Pipeline], shape: Shape, runs: int) -> Ingested:
