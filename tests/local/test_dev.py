@@ -112,3 +112,9 @@ def test_ctrl_c_is_the_commands_to_handle_and_sigterm_stops_it(tmp_path):
         process.terminate()
         assert process.wait() == 128 + signal.SIGTERM
         assert_all_end(family)
+
+
+def test_the_worker_is_reading_before_the_command_starts():
+    with dev("--", sys.executable, "-m", "runmeter", "status", "--check") as process:
+        printed = process.communicate()
+    assert process.returncode == 0, printed

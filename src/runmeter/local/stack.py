@@ -27,6 +27,10 @@ _RETENTION = "30d"
 _STALL_TIMEOUT_S = 120
 # -P keeps a module in the user's working folder from passing for one of ours.
 _RUNMETER = (sys.executable, "-P", "-m", "runmeter")
+_CHECKED_WITHIN = """
+    SELECT min(checked_at_ms) > runmeter.now_ms() - 1000 * $2::float8
+    FROM runmeter.current_offsets WHERE topic = $1
+"""
 
 log = logging.getLogger(__name__)
 
@@ -97,6 +101,7 @@ def running_stack(
         if worker:
             stack.worker = _runmeter(stack, folder, "worker")
             cleanup.callback(stack.worker.stop)
+            asyncio.run(_until_reading(stack.worker, stack.settings))
         yield stack
 
 
@@ -124,6 +129,19 @@ def _initialise(stack: Stack, folder: Path, prices: Path | None) -> None:
 async def _has_retention(settings: Settings) -> bool:
     async with Database(settings.database_dsn) as database, database.reading() as connection:
         return await stored_retention(connection) is not None
+
+
+async def _until_reading(worker: Process, settings: Settings) -> None:
+    """Or a command's `runmeter status` would find no worker."""
+    began = time.monotonic()
+    async with Database(settings.database_dsn) as database:
+        while (waited_s := time.monotonic() - began) < _STALL_TIMEOUT_S:
+            worker.check()
+            async with database.reading() as connection:
+                if await connection.fetchval(_CHECKED_WITHIN, settings.topic, waited_s):
+                    return
+            await asyncio.sleep(0.1)
+    raise worker.failure("is not reading from Kafka")
 
 
 def _runmeter(stack: Stack, folder: Path, command: str, *options: str) -> Process:
