@@ -42,6 +42,11 @@ def fetch(url, sql, *arguments):
 
 async def rows_read(pool):
     """The rows of turns, runs, calls and steps that a pool of one connection has read so far."""
+    # Autovacuum reads calls to summarise their index, at any moment, and that would count too.
+    await pool.execute(
+        """ALTER TABLE runmeter.calls SET (autovacuum_enabled = off);
+           ALTER INDEX runmeter.calls_by_time SET (autosummarize = off)"""
+    )
     if await pool.fetchval("SELECT to_regproc('pg_stat_force_next_flush')"):
         await pool.execute("SELECT pg_stat_force_next_flush()")
     else:
