@@ -7,25 +7,29 @@ import click
 from runmeter.errors import needs_extra
 
 # Each is the function of that name in the module of that name, imported only when it is run.
-_COMMANDS = [
-    "demo",
-    "dev",
-    "init",
-    "worker",
-    "prices",
-    "runs",
-    "report",
-    "status",
-    "serve",
-    "prune",
-    "forget",
-    "replay",
-]
+_COMMANDS = {
+    "demo": "Try runmeter on sample agents.",
+    "dev": "Run Kafka, PostgreSQL and a worker on this machine.",
+    "init": "Set up or upgrade the database and the topic.",
+    "worker": "Total the events in Kafka, and store them.",
+    "prices": "Publish, inspect and apply price versions.",
+    "runs": "List turns, or show one as a tree.",
+    "report": "Sum cost and tokens over a period.",
+    "status": "Show lag, loss and other trouble.",
+    "serve": "Serve the dashboard and its JSON API.",
+    "prune": "Delete what is past the retention.",
+    "forget": "Erase the turns of a user or a session.",
+    "replay": "Read again what Kafka holds.",
+}
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return _COMMANDS
+        return list(_COMMANDS)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(_COMMANDS.items()))
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:

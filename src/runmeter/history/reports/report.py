@@ -25,8 +25,6 @@ from runmeter.history.reports.sources import Extent, Sources, Statement
 from runmeter.history.reports.sums import COLUMNS, RECORDED, Group, Sums
 from runmeter.periods import QUARTER_HOUR, InvalidQuery, Period, round_down, round_up
 from runmeter.sinks.database import Connection
-from runmeter.sinks.price_registry import PriceRegistry
-from runmeter.sinks.tables import call_from_row
 from runmeter.stream_processors.fold.totals import price_call
 
 MAX_BUCKETS = 100_000
@@ -131,6 +129,10 @@ class ReportReader:
         """Each group's cost under the other price version, and its calls without a price there."""
         if self._price_version is None:
             return {}
+        # Only this needs the price files' models and the fold, which are slow to import.
+        from runmeter.sinks.price_registry import PriceRegistry
+        from runmeter.sinks.tables import call_from_row
+
         schedule = (await PriceRegistry().history(self._connection)).get(self._price_version)
         if schedule is None:
             raise InvalidQuery(
