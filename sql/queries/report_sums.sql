@@ -1,4 +1,4 @@
--- The parts are report_part_of_spend and report_part_of_calls. The sums are the fields of Sums.
+-- The parts are the queries report_part_of_*. The sums are the fields of Sums.
 SELECT
     {keys}
     sum(calls) AS calls,
@@ -6,12 +6,14 @@ SELECT
     sum(calls_without_price),
     sum(failed_calls),
     sum(duration_ms),
-    sum(input_tokens),
-    sum(output_tokens),
-    sum(cache_read_tokens),
-    sum(cache_write_tokens),
-    sum(reasoning_tokens),
-    sum(cost_pico_usd) AS cost
+    CASE WHEN sum(input_samples) > 0 THEN sum(input_tokens) END,
+    CASE WHEN sum(output_samples) > 0 THEN sum(output_tokens) END,
+    CASE WHEN sum(cache_read_samples) > 0 THEN sum(cache_read_tokens) END,
+    CASE WHEN sum(cache_write_samples) > 0 THEN sum(cache_write_tokens) END,
+    CASE WHEN sum(reasoning_samples) > 0 THEN sum(reasoning_tokens) END,
+    CASE WHEN sum(calls) > sum(calls_without_usage) + sum(calls_without_price)
+        THEN sum(known_cost_pico_usd)
+    END AS cost
 FROM ({parts}) AS part
 GROUP BY {keys} ()
 HAVING sum(calls) > 0

@@ -84,6 +84,31 @@ def test_both_paths_agree_with_a_sum_by_hand_over_any_period(store, history):
         assert {key: sums.known_cost_pico_usd for key, sums in found.items()} == expected
 
 
+@pytest.mark.parametrize(
+    ("tz", "first_day"),
+    [
+        ("Europe/Berlin", "2026-03-27"),
+        ("America/Los_Angeles", "2026-10-29"),
+        ("Pacific/Auckland", "2026-09-25"),
+        ("Pacific/Apia", "2011-12-27"),  # which skipped a day
+        ("Africa/Monrovia", "1972-01-04"),  # whose days began at 00:44:30 UTC
+    ],
+)
+def test_a_call_near_midnight_leaves_nothing_in_the_other_day(store, history, tz, first_day):
+    dice, calls = Random(tz), [wire.usage(None, None), wire.usage(7, 0, cache_read_tokens=0)]
+    times_ms = [ms(first_day) + dice.randrange(7 * DAY_MS) for _ in range(150)]
+    store(
+        *(
+            wire.run(dice.choice(calls), customer=dice.choice([*"abcdefghij", None]), at_ms=at_ms)
+            for at_ms in times_ms
+        )
+    )
+    for by, where in (("day", {}), ("customer,day", {}), ("month", {"customer": ["a", None]})):
+        quick = history.report(by, period="all", tz=tz, where=where)
+        assert quick.groups
+        assert quick == history.report(by, period="all", tz=tz, where=where | FROM_CALLS)
+
+
 @both_paths
 def test_unknown_cost_is_counted_with_its_reason(store, history, where):
     store(wire.run(wire.usage(246, 100), wire.usage(None, None, "mini"), wire.usage(1, 1, "new")))

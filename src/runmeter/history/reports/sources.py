@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import pairwise
-from typing import Self
+from typing import NamedTuple, Self
 
 from runmeter.history.reports.selection import TIME_UNITS, Arguments, Selection, value_sql
 from runmeter.periods import DAY, QUARTER_HOUR, Period, epoch_ms, round_down, round_up, time_of
@@ -13,6 +13,18 @@ from runmeter.sinks.migrations import check_schema_version
 from runmeter.sql import query
 
 Stretch = tuple[datetime, datetime]
+
+# The figures of a row of spend, with their types, in the order of report_part_of_calls.
+_FIGURES = {
+    **dict.fromkeys(["calls", "calls_without_usage", "calls_without_price"], "int8"),
+    **dict.fromkeys(["failed_calls", "duration_ms"], "int8"),
+    **{
+        f"{kind}_{figure}": "int8"
+        for kind in ("input", "output", "cache_read", "cache_write", "reasoning")
+        for figure in ("tokens", "samples")
+    },
+    "known_cost_pico_usd": "numeric",
+}
 
 
 @dataclass(frozen=True)
@@ -38,22 +50,39 @@ class Extent:
         return Period(start, end, period.zone) if start < end else None
 
 
+class Move(NamedTuple):
+    """Quarter hours of a UTC day that belong to another bucket than the day. These count from 1."""
+
+    start: datetime
+    end: datetime
+    from_bucket: int
+    to_bucket: int
+
+
 @dataclass
 class Sources:
     days: list[Stretch] = field(default_factory=list)
     quarters: list[Stretch] = field(default_factory=list)
     calls: list[Stretch] = field(default_factory=list)
+    moves: list[Move] = field(default_factory=list)
 
     @classmethod
     def covering(cls, period: Period, buckets: Sequence[Period]) -> Self:
-        """No UTC day or quarter hour is taken whole if it straddles two buckets."""
+        """A UTC day that straddles two buckets goes to the one with most of it; the rest moves."""
         sources = cls()
-        cuts = [period.start, *(bucket.start for bucket in buckets[1:]), period.end]
-        for piece in pairwise(cuts):
+        cuts = [bucket.start for bucket in buckets[1:] if not _is_met_by_a_move(bucket)]
+        for piece in pairwise([period.start, *cuts, period.end]):
             edges = _take_whole(piece, DAY, sources.days)
             for edge in edges:
                 for rest in _take_whole(edge, QUARTER_HOUR, sources.quarters):
                     _extend(sources.calls, rest)
+        for before, bucket in enumerate(buckets[1:], 1):
+            cut, midnight = bucket.start, _nearest_midnight(bucket.start)
+            if any(start < cut < end for start, end in sources.days):
+                if cut < midnight:
+                    sources.moves.append(Move(cut, midnight, before, before + 1))
+                elif cut > midnight:
+                    sources.moves.append(Move(midnight, cut, before + 1, before))
         return sources
 
 
@@ -67,8 +96,14 @@ class Statement:
     arguments: Arguments = field(default_factory=Arguments)
 
     def sums(self, sources: Sources) -> str:
-        tables = {"spend_days": sources.days, "spend_quarters": sources.quarters}
-        parts = [self._of_spend(table, when) for table, when in tables.items() if when]
+        parts, starts = [], [bucket.start for bucket in self.buckets]
+        if sources.days:
+            midnights = list(map(_nearest_midnight, starts))
+            parts.append(self._of_spend("spend_days", sources.days, midnights))
+        if sources.quarters:
+            parts.append(self._of_spend("spend_quarters", sources.quarters, starts))
+        if sources.moves:
+            parts.append(self._of_moves(sources.moves))
         if sources.calls:
             parts.append(self.of_calls("report_part_of_calls", sources.calls))
         keys = {name: f"key{index}" for index, name in enumerate(self.by)}
@@ -91,19 +126,33 @@ class Statement:
         conditions = self.selection.conditions(self.selection.where, self.arguments)
         return query(name).format(keys=keys, conditions=" AND ".join([when, *conditions]))
 
-    def _of_spend(self, table: str, stretches: list[Stretch]) -> str:
+    def _of_spend(self, table: str, stretches: list[Stretch], starts: list[datetime]) -> str:
         add = self.arguments.add
         keys = self._keys(
-            f"width_bucket(starts_at, {add([b.start for b in self.buckets], 'timestamptz[]')})"
+            f"width_bucket(starts_at, {add(starts, 'timestamptz[]')})"
             if dimension in TIME_UNITS
             else dimension
             for dimension in self.by
         )
         when = _within("starts_at", [[add(t, "timestamptz") for t in s] for s in stretches])
-        conditions = self.selection.conditions(self.selection.where, self.arguments, of_spend=True)
         return query("report_part_of_spend").format(
-            keys=keys, table=table, conditions=" AND ".join([when, *conditions])
+            keys=keys, columns=", ".join(_FIGURES), table=table, conditions=self._spend_in(when)
         )
+
+    def _of_moves(self, moves: list[Move]) -> str:
+        types = ("timestamptz[]", "timestamptz[]", "int[]", "int[]")
+        return query("report_part_of_moves").format(
+            keys=self._keys("bucket" if name in TIME_UNITS else name for name in self.by),
+            signed=", ".join(f"sign * {name} AS {name}" for name in _FIGURES),
+            moves=", ".join(map(self.arguments.add, zip(*moves, strict=True), types)),
+            dimensions="".join(f"{name}, " for name in self.by if name not in TIME_UNITS),
+            sums=", ".join(f"sum({name})::{kind} AS {name}" for name, kind in _FIGURES.items()),
+            conditions=self._spend_in(_within("starts_at", [["start_at", "end_at"]])),
+        )
+
+    def _spend_in(self, when: str) -> str:
+        conditions = self.selection.conditions(self.selection.where, self.arguments, of_spend=True)
+        return " AND ".join([when, *conditions])
 
     @staticmethod
     def _keys(values: Iterable[str]) -> str:
@@ -112,6 +161,16 @@ class Statement:
 
 def _within(column: str, bounds: list[list[str]]) -> str:
     return f"({' OR '.join(f'{column} >= {start} AND {column} < {end}' for start, end in bounds)})"
+
+
+def _is_met_by_a_move(bucket: Period) -> bool:
+    """Hours would move nearly all of a day, and until 1972 a day could begin at 00:44:30."""
+    is_long = bucket.end - bucket.start > DAY / 2
+    return is_long and bucket.start == round_down(bucket.start, QUARTER_HOUR)
+
+
+def _nearest_midnight(moment: datetime) -> datetime:
+    return round_down(moment + DAY / 2, DAY)
 
 
 def _take_whole(stretch: Stretch, step: timedelta, taken: list[Stretch]) -> list[Stretch]:
