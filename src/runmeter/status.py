@@ -116,6 +116,16 @@ class Status:
         ]
         return findings + [self._service(name) for name in expected_services]
 
+    def without_kafka(self) -> Iterator[Finding]:
+        """For when it is not known whether there should be a worker."""
+        if self.partitions:
+            return
+        if self.services:
+            yield Finding("worker", True, "none has ever run: producers write directly")
+        else:
+            detail = "none has ever run, and no producer is known. In direct mode, set RUNMETER_URL"
+            yield Finding("worker", False, detail)
+
     def _workers(self, lag: Mapping[tuple[str, int], int] | None) -> Iterator[Finding]:
         known = {(p.topic, p.partition): p for p in self.partitions}
         if lag is None:

@@ -221,6 +221,21 @@ def test_status_is_green_only_while_a_worker_runs(events, cli, kafka_env, start_
     assert check() == (1, ["group"])
 
 
+async def test_status_says_what_the_database_alone_can_and_cannot_tell(cli, store, survey):
+    def check():
+        result = cli("status", "--check", "--format", "json")
+        group, worker, *_ = json.loads(result.stdout)
+        assert (group["check"], group["status"], worker["check"]) == ("group", "unknown", "worker")
+        return result.returncode, worker["detail"]
+
+    code, detail = check()
+    assert (code, "no producer is known" in detail) == (1, True)
+    await store(wire.record(wire.run()))
+    assert check() == (0, "none has ever run: producers write directly")
+    await survey(1, 1, age_ms=100_000)
+    assert check() == (1, "t: 0 of 1 partitions are being read")
+
+
 def test_status_needs_no_worker_in_direct_mode(cli, database_url):
     env = {"RUNMETER_URL": database_url}
     assert cli("status", "--check", env=env).returncode == 0

@@ -29,7 +29,6 @@ async def status(
     """Show lag, loss, rejects, abandoned runs, silent producers and missing prices."""
     from runmeter.sinks.database import Database
     from runmeter.status import Finding, read_status
-    from runmeter.stream_processors.worker.lag import group_lag, group_size
 
     now = datetime.now(UTC)
     window = now - parse_time(since, now=now)
@@ -41,6 +40,8 @@ async def status(
         {} if settings.url and not settings.kafka_servers else None
     )
     if settings.kafka_servers:
+        from runmeter.stream_processors.worker.lag import group_lag, group_size
+
         try:
             lag, workers = await group_lag(settings), await group_size(settings)
             findings.append(
@@ -50,9 +51,14 @@ async def status(
             findings.append(Finding("group", False, str(error)))
     async with Database(settings.database_dsn) as database, database.reading() as connection:
         stored = await read_status(connection, window=window)
+    rows = []
+    if not settings.url:
+        detail = "Kafka was not asked, because RUNMETER_URL is not set"
+        rows.append({"check": "group", "status": "unknown", "detail": detail})
+        findings += stored.without_kafka()
     findings += stored.findings(expected_services=services, lag=lag)
 
-    rows = [
+    rows += [
         {"check": f.check, "status": "ok" if f.ok else "trouble", "detail": f.detail}
         for f in findings
     ]
