@@ -100,6 +100,26 @@ def test_a_turn_as_a_tree(store, cli):
     assert [run["agent"] for run in tree["runs"]] == ["triage", "search"]
 
 
+def test_a_key_refuses_the_flags_of_a_list(store, cli):
+    store(spent(1, key="root", customer="acme"))
+    result = cli("runs", "root", "--customer", "other", "--since", "1h", "--limit", "50")
+    assert (result.returncode, result.stdout) == (2, "")
+    assert "leave out --limit, --since, --customer, or KEY" in result.stderr
+    assert "+05:30" in cli("runs", "root", "--tz", "Asia/Kolkata", "--format", "table").stdout
+
+
+def test_commands_import_no_more_than_they_use(cli):
+    def imported(*arguments):
+        result = cli(*arguments, env={"PYTHONPROFILEIMPORTTIME": "1"})
+        assert result.returncode == 0
+        return {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+
+    assert imported("--help") & {"click", "asyncio", "pydantic"} == {"click"}
+    unused = {"aiokafka", "tenacity", "rich.console", "runmeter.pricing"}
+    for command in ("report", "runs", "status"):
+        assert imported(command) & {"asyncpg", *unused} == {"asyncpg"}
+
+
 def test_a_reader_that_leaves_is_not_taken_for_a_database_that_did(store, database_url):
     store(spent(1))
     reading, writing = os.pipe()

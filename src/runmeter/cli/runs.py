@@ -3,6 +3,7 @@
 from typing import get_args
 
 import click
+from click.core import ParameterSource
 
 from runmeter.cli.options import DATABASE, with_settings
 from runmeter.cli.output import encoder_for, format_option, write
@@ -17,6 +18,7 @@ from runmeter.sinks.database import Database
 
 _TABLE = ("key", "started", "agent", "customer", "ending", "took", "calls", "cost", "remark")
 _SPARE = ("calls", "took", "remark", "customer", "ending")
+_WITH_KEY = ("key", "tz", "output_format", *DATABASE, "secrets_dir")
 
 
 @click.command()
@@ -41,6 +43,7 @@ async def runs(
     """List turns, or show the turn that has the run KEY as a tree."""
     async with Database(settings.database_dsn) as database:
         if key is not None:
+            _refuse_flags_of_lists()
             async with database.reading() as connection:
                 tree = await read_turn(connection, key.strip(), zone=selection.period.zone)
             if tree is None:
@@ -65,6 +68,18 @@ async def runs(
                 break
         write(encoder.end())
         print_notes([*page.notes, *([f"There are more: --after {after}"] if after else [])])
+
+
+def _refuse_flags_of_lists() -> None:
+    context = click.get_current_context()
+    given = [
+        option.opts[0]
+        for option in context.command.params
+        if option.name not in _WITH_KEY
+        and context.get_parameter_source(option.name or "") is ParameterSource.COMMANDLINE
+    ]
+    if given:
+        raise click.UsageError(f"KEY shows one whole turn: leave out {', '.join(given)}, or KEY.")
 
 
 def _table_row(turn: Turn) -> Row:
