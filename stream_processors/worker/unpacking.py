@@ -7,8 +7,9 @@ import gzip
 import io
 import struct
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
+import cramjam
 import lz4.frame  # type: ignore[import-untyped]
 import zstandard
 from aiokafka.consumer import fetcher
@@ -20,9 +21,13 @@ from runmeter.contract.limits import MAX_RECORD_BYTES
 _HEADER = struct.Struct(">21xh34xi")
 _LENGTH_ENDS_AT = 12
 _CHUNK_BYTES = 2**20
-# Snappy, number 2, is left to aiokafka: it cannot expand more than 22 times.
+# Then come 8 bytes of versions, and blocks that each follow their length.
+_XERIAL_MAGIC = b"\x82SNAPPY\0"
+# Snappy expands a block whole. Under Kafka's default limit of 1 MB, none can reach this.
+MAX_SNAPPY_BLOCK_BYTES = 32 * 2**20
 _CODECS: dict[int, Callable[[io.BytesIO], Any]] = {
     1: gzip.open,
+    2: lambda packed: _Snappy(packed),
     3: lz4.frame.open,
     4: lambda packed: zstandard.ZstdDecompressor().stream_reader(packed, read_across_frames=True),
 }
@@ -37,6 +42,11 @@ class _Oversized(bytes):
     """Stands for a value that was too large to keep. Only its length is asked for."""
 
     size: int
+
+    def __new__(cls, size: int) -> Self:
+        value = super().__new__(cls)
+        value.size = size
+        return value
 
     def __len__(self) -> int:
         return self.size
@@ -86,17 +96,55 @@ class _CompressedBatch:
 
     def __iter__(self) -> Iterator[_Record]:
         batch = self._batch
-        for _ in range(self._count):
-            record = _Fields(self._stream)
-            record.skip(1)  # attributes
-            timestamp = batch.first_timestamp + record.number()
-            offset = batch.base_offset + record.number()
-            record.skip(record.number())  # key
-            value = record.value()
-            record.skip(record.unread_bytes)  # headers
-            if batch.timestamp_type:
-                timestamp = batch.max_timestamp
-            yield _Record(offset, timestamp, batch.timestamp_type, value)
+        for unread in range(self._count, 0, -1):
+            try:
+                yield self._next_record()
+            except _BlockTooLarge as refusal:
+                value = _Oversized(*refusal.args)
+                for offset in range(batch.next_offset - unread, batch.next_offset):
+                    yield _Record(offset, batch.max_timestamp, batch.timestamp_type, value)
+                return
+
+    def _next_record(self) -> _Record:
+        batch, record = self._batch, _Fields(self._stream)
+        record.skip(1)  # attributes
+        timestamp = batch.first_timestamp + record.number()
+        offset = batch.base_offset + record.number()
+        record.skip(record.number())  # key
+        value = record.value()
+        record.skip(record.unread_bytes)  # headers
+        if batch.timestamp_type:
+            timestamp = batch.max_timestamp
+        return _Record(offset, timestamp, batch.timestamp_type, value)
+
+
+class _BlockTooLarge(Exception):
+    """Has the size that it would expand to."""
+
+
+class _Snappy(io.RawIOBase):
+    """Java and aiokafka write blocks of 32 KB. Others write a batch as one block, unframed."""
+
+    def __init__(self, packed: io.BytesIO) -> None:
+        self._packed = packed
+        self._is_framed = packed.read(len(_XERIAL_MAGIC)) == _XERIAL_MAGIC
+        packed.seek(len(_XERIAL_MAGIC) + 8 if self._is_framed else 0)
+        self._block = cramjam.Buffer()
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while not (data := self._block.read(len(buffer))):
+            length = self._packed.read(4) if self._is_framed else None
+            block = self._packed.read(None if length is None else int.from_bytes(length))
+            if not block:
+                return 0
+            if (size := cramjam.snappy.decompress_raw_len(block)) > MAX_SNAPPY_BLOCK_BYTES:
+                raise _BlockTooLarge(size)
+            self._block = cramjam.snappy.decompress_raw(block)
+        buffer[: len(data)] = data
+        return len(data)
 
 
 class _Fields:
@@ -124,9 +172,7 @@ class _Fields:
             return None
         if size > MAX_RECORD_BYTES:
             self.skip(size)
-            oversized = _Oversized()
-            oversized.size = size
-            return oversized
+            return _Oversized(size)
         self.unread_bytes -= size
         return self._read(size)
 

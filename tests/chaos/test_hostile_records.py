@@ -11,8 +11,6 @@ from tests.support import create_topic, eventually
 MB = 2**20
 CAP_BYTES = 256 * MB
 RECORD_BYTES = 512 * 1024
-# What a batch expands to. Snappy cannot get further from the 2 MB that the topic takes.
-BOMB_BYTES = {"gzip": CAP_BYTES, "zstd": CAP_BYTES, "lz4": CAP_BYTES, "snappy": 40 * MB}
 
 pytestmark = pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
 
@@ -21,7 +19,7 @@ def filled(start, item, end):
     return start + item * ((RECORD_BYTES - len(start + end)) // len(item)) + end
 
 
-def hostile_batches(bomb_bytes):
+def hostile_batches():
     """Each is a list of (reason, value)."""
     head = wire.record().partition(b'"segments"')[0] + b'"segments":'
     yield [
@@ -33,17 +31,17 @@ def hostile_batches(bomb_bytes):
         ("not_json", filled(b'{"version":', b"9", b"}")),
         ("too_large", bytes(RECORD_BYTES + 1)),
     ]
-    yield [("too_large", bytes(bomb_bytes))]
-    yield [("not_json", bytes(RECORD_BYTES))] * (bomb_bytes // RECORD_BYTES)
+    yield [("too_large", bytes(CAP_BYTES))]
+    yield [("not_json", bytes(RECORD_BYTES))] * (CAP_BYTES // RECORD_BYTES)
 
 
-@pytest.mark.parametrize("codec", BOMB_BYTES)
+@pytest.mark.parametrize("codec", ["gzip", "snappy", "lz4", "zstd"])
 async def test_a_capped_worker_lists_them_and_stores_what_follows(
     codec, kafka, settings, start_worker, rows
 ):
     # Somebody else's topic, which has none of our settings and takes larger batches.
     topic = f"{settings.topic}_foreign"
-    create_topic(kafka.url, topic, partitions=1, configs={"max.message.bytes": str(2 * MB)})
+    create_topic(kafka.url, topic, partitions=1, configs={"max.message.bytes": str(32 * MB)})
     worker = start_worker("--topic", topic)
     resource.prlimit(worker.pid, resource.RLIMIT_DATA, (CAP_BYTES, CAP_BYTES))
 
@@ -52,7 +50,7 @@ async def test_a_capped_worker_lists_them_and_stores_what_follows(
     async with AIOKafkaProducer(
         bootstrap_servers=settings.kafka_servers, compression_type=codec, **options
     ) as producer:
-        for records in hostile_batches(BOMB_BYTES[codec]):
+        for records in hostile_batches():
             batch = producer.create_batch()
             for reason, value in records:
                 assert batch.append(key=None, value=value, timestamp=None)

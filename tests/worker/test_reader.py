@@ -5,15 +5,16 @@ import tracemalloc
 
 import pytest
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka.codec import snappy_encode
 from aiokafka.errors import CorruptRecordException
 from aiokafka.record.default_records import DefaultRecordBatchBuilder
 from aiokafka.record.memory_records import MemoryRecords
 
 from runmeter.contract.limits import MAX_RECORD_BYTES
-from runmeter.stream_processors.decode import decode
+from runmeter.stream_processors.decode import Message, decode
 from runmeter.stream_processors.worker.cluster import lone_consumer
 from runmeter.stream_processors.worker.reader import FETCH_BYTES, Reader
-from runmeter.stream_processors.worker.unpacking import _Batches
+from runmeter.stream_processors.worker.unpacking import MAX_SNAPPY_BLOCK_BYTES, _Batches
 from tests import wire
 
 MB = 2**20
@@ -132,3 +133,39 @@ def test_unpacking_agrees_with_aiokafka(codec):
     # A fetch may end in the middle of a batch.
     data = b"".join(batch() for _ in range(10)) + batch()[:40]
     assert unpacked(_Batches(data)) == unpacked(MemoryRecords(data)) != []
+
+
+def snappy_batch(values, **framing):
+    builder = DefaultRecordBatchBuilder(2, 0, 0, -1, -1, -1, 2**30)
+    for offset, value in enumerate(values):
+        builder.append(offset, 0, None, value, [])
+    plain = builder.build()
+    built = plain[:61] + bytes(snappy_encode(plain[61:], **framing))
+    built[8:12], built[22] = (len(built) - 12).to_bytes(4), 2
+    return bytes(built)
+
+
+def test_a_snappy_batch_is_expanded_a_block_at_a_time():
+    batches = _Batches(snappy_batch([bytes(MAX_RECORD_BYTES)] * 100))
+    tracemalloc.start()
+    try:
+        sizes = [len(record.value) for record in batches.next_batch()]
+        _, peak_bytes = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert sizes == [MAX_RECORD_BYTES] * 100
+    assert peak_bytes < 10 * MB
+
+
+def test_snappy_without_framing_is_read():
+    values = [b"ab" * 100_000, None, b"c"]
+    batches = _Batches(snappy_batch(values, xerial_compatible=False))
+    assert [record.value for record in batches.next_batch()] == values
+
+
+@pytest.mark.parametrize("framing", [{"xerial_compatible": False}, {"xerial_blocksize": 2**30}])
+def test_each_record_of_a_snappy_block_that_is_too_large_is_refused(framing):
+    batches = _Batches(snappy_batch([b"a", bytes(MAX_SNAPPY_BLOCK_BYTES), b"b"], **framing))
+    messages = [Message(record.value, offset=record.offset) for record in batches.next_batch()]
+    refused = [(reject.reason, reject.message.offset) for reject in decode(messages).rejects]
+    assert refused == [("too_large", 0), ("too_large", 1), ("too_large", 2)]
