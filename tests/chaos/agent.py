@@ -116,20 +116,20 @@ class Agent:
     def turn(self, dice):
         if handed := self.take_token():
             run = self.timed(self.meter.run, "helper", parent=handed["token"])
-            yield from self.act(run, dice, handed["root"], handed["parent"], depth=1)
+            root, parent = handed["root"], handed["parent"]
+            yield from self.act(run, dice, root, parent, depth=1, agent="helper")
             return
-        run = self.timed(
-            self.meter.run,
-            dice.choice(["triage", "research"]),
-            customer=dice.choice(["north", "south", None]),
-            session=f"{self.name}-{dice.randrange(200)}",
-            job=self.job(id=f"job-{dice.randrange(20)}") if dice.random() < 0.1 else None,
-        )
-        yield from self.act(run, dice, run.key, None, depth=0)
+        agent, customer = dice.choice(["triage", "research"]), dice.choice(["north", "south", None])
+        session = f"{self.name}-{dice.randrange(200)}"
+        job_id = f"job-{dice.randrange(20)}" if dice.random() < 0.1 else None
+        job = job_id and self.job(id=job_id)
+        run = self.timed(self.meter.run, agent, customer=customer, session=session, job=job)
+        whose = {"agent": agent, "customer": customer, "session_id": session, "job_id": job_id}
+        yield from self.act(run, dice, run.key, None, depth=0, **whose)
 
-    def act(self, run, dice, root, parent, depth):
+    def act(self, run, dice, root, parent, depth, **whose):
         plan, timed = plan_run(dice, depth), self.timed
-        self.note(run=run.key, root=root, parent=parent, plan=plan)
+        self.note(run=run.key, root=root, parent=parent, plan=plan, **whose)
         for step in plan:
             yield True
             match step:
@@ -146,7 +146,8 @@ class Agent:
                 case ["finished" | "failed" as kind]:
                     timed(run.end, ValueError(SECRET) if kind == "failed" else None)
                 case ["child"]:
-                    yield from self.act(timed(run.child, "search"), dice, root, run.key, depth + 1)
+                    child = timed(run.child, "search")
+                    yield from self.act(child, dice, root, run.key, depth + 1, agent="search")
                 case ["handoff"]:
                     self.give_token(token=timed(run.handoff), root=root, parent=run.key)
                 case [kind]:

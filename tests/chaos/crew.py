@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import signal
 import sys
 import time
@@ -15,7 +16,7 @@ HERE = Path(__file__).parent
 ROOT = HERE.parent.parent
 RUNMETER = [sys.executable, "-m", "runmeter"]
 # A worker that starts while Kafka or the topic is away says so, and exits.
-_REFUSALS_TO_START = ("Kafka", "does not exist")
+_REFUSAL_TO_START = re.compile(r"(op=worker status=failed|^Error:).*(Kafka|does not exist)", re.M)
 
 
 async def ended(process, timeout_s):
@@ -85,7 +86,7 @@ class Worker:
     def _judge_exit(self):
         log = self.process.log()
         cause = log.partition("op=worker status=failed")[2] or log
-        if "status=started" in log or not any(words in cause for words in _REFUSALS_TO_START):
+        if "status=started" in log or not _REFUSAL_TO_START.search(log):
             self._complaints.append(f"{self.name} ended by itself: {cause[-1500:]}")
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import random
+import re
 import time
 from collections import Counter
 
@@ -49,7 +50,11 @@ class Day:
         async with site.connection() as connection:
             findings = await audit(site.evidence(), connection)
             before = await fingerprint(connection)
-            self._log((await site.cli("replay")).strip().splitlines()[-1])
+            self._log(replayed := (await site.cli("replay")).strip().splitlines()[-1])
+            life = site.topic.lives[-1]
+            held = sum(map(len, life.records.values())) - life.deleted_before.total()
+            read = int(re.search(r"Records read: (\d+)", replayed)[1])
+            findings.require(read >= held > 0, "replay", f"read {read} records of {held}")
             if await fingerprint(connection) != before:
                 findings.violations["replay"].append("a full replay changed the views")
         if site.complaints:

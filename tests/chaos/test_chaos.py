@@ -9,6 +9,7 @@ from tempfile import TemporaryDirectory
 import pytest
 
 from tests.chaos.auditor.audit import audit
+from tests.chaos.auditor.evidence import SECRET
 from tests.chaos.crew import HERE
 from tests.chaos.day import Day
 from tests.chaos.faults import FAULTS
@@ -71,6 +72,7 @@ PLANTED = {
     "completeness of runs": "UPDATE runs SET trace_status = 'complete' WHERE gap_count > 0",
     "loss at producers": "UPDATE producer_ledger SET received = emitted",
     "loss in Kafka": "DELETE FROM offset_gaps",
+    "content": f"UPDATE rejected_input SET fields = '{SECRET}'",
 }
 
 
@@ -81,6 +83,15 @@ async def test_the_auditor_finds_each_planted_row(bad_day):
             await database.execute(f"BEGIN; SET LOCAL search_path = runmeter; {change}")
             assert check in (await audit(site.evidence(), database)).violations
             await database.execute("ROLLBACK")
+
+
+async def test_the_auditor_finds_a_run_that_went_to_another_customer(bad_day):
+    site, _ = bad_day
+    evidence = site.evidence()
+    for agent, journal in evidence.journals.items():
+        evidence.journals[agent] = journal.replace(b'"north"', b'"south"')
+    async with site.connection() as database:
+        assert list((await audit(evidence, database)).violations) == ["attribution in Kafka"]
 
 
 async def test_acknowledging_before_the_write_is_healed_by_stored_offsets_and_else_caught(new_site):

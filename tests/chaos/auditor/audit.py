@@ -17,6 +17,10 @@ _PRUNED_STEPS = """
     SELECT run_key, sequence, type, iteration, at_ms
     FROM graveyard.steps, runmeter.unpack_steps(packed)
 """
+_TABLES = """
+    SELECT format('%I.%I', schemaname, tablename)
+    FROM pg_tables WHERE schemaname IN ('runmeter', 'graveyard')
+"""
 
 
 async def audit(evidence, database):
@@ -56,7 +60,7 @@ async def audit(evidence, database):
     gone = await loss.check_producers(records, due.values(), database, findings)
     await loss.check_runs(runs, gone, database, findings)
     await journals.check_completeness(entries, kept, database, findings)
-    _check_for_content(evidence, findings)
+    await _check_for_content(evidence, database, findings)
     findings.figures["events stored once"] = sum(len(run.events) for run in due.values())
     findings.figures["pico-USD spent"] = sum(
         views.total(r.calls, "cost") or 0 for r in due.values()
@@ -67,7 +71,7 @@ async def audit(evidence, database):
 async def fingerprint(database):
     """Changes with any row of usage, or any count of events."""
     sources = ["run_steps", "agent_usage_calls", "run_summaries", "agent_usage_turns", "spend"]
-    sources = [f"TABLE runmeter.{view}" for view in (*sources, "rejects")]
+    sources = [f"TABLE runmeter.{view}" for view in (*sources, "spend_days", "rejects")]
     sources.append("SELECT id, emitted, received, dropped FROM runmeter.producers")
     digest = "SELECT sum(hashtextextended(r::text, 0)) FROM ({}) AS r"
     return [await database.fetchval(digest.format(source)) for source in sources]
@@ -107,8 +111,13 @@ async def _check_pruned(expired, pruned_steps, rates, database, findings):
     findings.figures["turns pruned"] = len(turns)
 
 
-def _check_for_content(evidence, findings):
+async def _check_for_content(evidence, database, findings):
     secret = SECRET.encode()
+    for (table,) in await database.fetch(_TABLES):
+        # As text, a column of bytes is in hexadecimal.
+        leaks = f"SELECT count(*) FROM {table} AS r WHERE r::text LIKE ANY(ARRAY[$1, $2])"
+        count = await database.fetchval(leaks, f"%{SECRET}%", f"%{secret.hex()}%")
+        findings.require(not count, "content", "in", table)
     findings.require(secret not in evidence.logs, "content", "in a log")
     for life in evidence.lives:
         for log in life.records.values():

@@ -7,6 +7,7 @@ from tests.chaos.auditor.views import TOKENS
 
 # Far above a busy machine's hiccups, and below the length of an outage.
 LONGEST_CALL_S = 2
+_SERIES = ("session_id", "job_id")
 
 
 def check_agents(evidence, accepted, findings):
@@ -41,7 +42,22 @@ def check_agents(evidence, accepted, findings):
         for number, event in run.events.items():
             true = number < len(steps) and _is_as_planned(event, *steps[number])
             findings.require(true, "events in Kafka", key, number, event)
+        if key in entries:
+            true = _is_attributed(run, entries[key], entries[entries[key]["root"]])
+            findings.require(true, "attribution in Kafka", entries[key], run.header)
     return entries
+
+
+def _is_attributed(run, entry, root):
+    parent = run.header.get("parent", {}).get("run_key")
+    true = (run.root, parent, run.header["agent"]) == (
+        entry["root"],
+        entry["parent"],
+        entry["agent"],
+    )
+    true &= run.header.get("customer") == root["customer"]
+    start = run.events.get(0)
+    return true and (not start or all(start.says.get(n) == root[n] for n in _SERIES))
 
 
 def _is_as_planned(event, kind, model=None, usage=None):
