@@ -130,6 +130,16 @@ def test_a_reader_that_leaves_is_not_taken_for_a_database_that_did(store, databa
     assert (result.returncode, result.stderr) == (1, "")
 
 
+def test_nor_is_a_reader_of_the_notes(store, database_url):
+    store(wire.run(wire.usage(None, None)))
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-m", "runmeter", "report", "--database-url", database_url]
+    result = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=writing, env={})
+    os.close(writing)
+    assert result.returncode == 1
+
+
 def test_mistakes_get_a_message_and_no_output(cli):
     for command, message in {
         "report --period soon": "'soon' is not a time",

@@ -50,7 +50,8 @@ async def report(
             async for groups in reader.batches():
                 write(encoder.add(group.as_row() for group in groups))
             write(encoder.end())
-        print_notes([*_unknown_costs(reader, price_version), *await reader.notes()])
+        notes = await reader.notes()
+    print_notes([*_unknown_costs(reader, price_version), *notes])
 
 
 async def _print_table(reader: ReportReader, price_version: int | None) -> None:
