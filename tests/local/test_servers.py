@@ -56,8 +56,9 @@ def test_postgres_recovers_from_a_crash_at_the_same_url(own_postgres):
 
 def test_a_setting_that_postgres_refuses_is_named(own_postgres):
     own_postgres.settings["no_such_setting"] = 1
+    own_postgres.stop()
     with pytest.raises(Unavailable, match="no_such_setting"):
-        own_postgres.restart()
+        own_postgres.start()
     del own_postgres.settings["no_such_setting"]
     own_postgres.start()
 

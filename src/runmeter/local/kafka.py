@@ -3,11 +3,10 @@
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Self
 
 from runmeter.local import programs
 from runmeter.local.process import Process
-from runmeter.local.server import HOST, Server, kept_port
+from runmeter.local.server import HOST, Server, Service, kept_port
 
 # Quick to start and small. A benchmark wants the JVM's defaults instead.
 LIGHT_JVM = ("-Xms64m", "-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")
@@ -75,7 +74,7 @@ class Broker(Server):
         )
 
 
-class Kafka:
+class Kafka(Service):
     """Clients use the listener CLIENT, which `properties` can secure without touching the others.
 
     `format_options` go to Kafka's storage tool, as `--add-scram` does.
@@ -139,14 +138,3 @@ class Kafka:
     def kill(self) -> None:
         for broker in self.brokers:
             broker.kill()
-
-    def restart(self) -> None:
-        self.stop()
-        self.start()
-
-    def __enter__(self) -> Self:
-        self.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.stop()

@@ -9,12 +9,12 @@ from runmeter import Meter
 def run_samples(meter: Meter) -> dict[str, str]:
     """Run each sample. Returns what each shows, by the key of its turn."""
     samples = {
-        _answer: "a success, with a tool call",
-        _research: "a success, with a child run",
-        _retry: "a refused call, then a retry",
-        _fail: "a tool fails after a paid call",
-        _time_out: "a call that never reported",
-        _self_host: "a model that has no price",
+        _answer: "a tool call",
+        _research: "a child run",
+        _retry: "a refusal and a retry",
+        _fail: "a tool that fails",
+        _time_out: "a call without usage",
+        _self_host: "an unpriced model",
     }
     return {sample(meter): about for sample, about in samples.items()}
 

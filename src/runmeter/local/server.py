@@ -15,7 +15,24 @@ _PORTS = range(15_000, 32_000)
 _handed_out: set[int] = set()
 
 
-class Server(ABC):
+class Service(ABC):
+    """Runs for the length of a `with` block."""
+
+    @abstractmethod
+    def start(self) -> None: ...
+
+    @abstractmethod
+    def stop(self) -> None: ...
+
+    def __enter__(self) -> Self:
+        self.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+
+class Server(Service):
     """Keeps its data in one folder, and comes back on the same port after `stop` or `kill`."""
 
     def __init__(self, folder: Path) -> None:
@@ -62,17 +79,6 @@ class Server(ABC):
         """End it as a crash would: the next start has to recover."""
         if self._process:
             self._process.kill()
-
-    def restart(self) -> None:
-        self.stop()
-        self.start()
-
-    def __enter__(self) -> Self:
-        self.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.stop()
 
 
 def free_port(preferred: int | None = None) -> int:
