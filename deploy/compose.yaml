@@ -25,6 +25,8 @@ services:
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?choose a password for PostgreSQL}
     ports: ["127.0.0.1:${POSTGRES_PORT:-5432}:5432"]
     volumes: [postgres:/var/lib/postgresql]
+    # A parallel query can need more than Docker's 64 MB.
+    shm_size: 256m
     healthcheck:
       # By TCP, which the server does not offer while it sets up its first database.
       test: [CMD, pg_isready, --host=127.0.0.1, --username=runmeter]

@@ -1,6 +1,9 @@
 """The manifests on a real API server, and what no server checks: that their parts fit."""
 
+import base64
 import copy
+import json
+import re
 import subprocess
 
 import pytest
@@ -65,19 +68,36 @@ def test_the_dry_run_can_fail(cluster):
     assert "unknown field" in refusal(one(objects, "Service") | {"sepc": {}})
 
 
-def test_the_manuals_commands_replace_the_job_before_the_deployments(cluster):
-    def run(lines):
-        path = {"PATH": str(conda_program("kubectl").parent)}
-        script = "\n".join(lines)
-        subprocess.run(
-            ["/bin/sh", "-ec", script], cwd=manual.ROOT, env=cluster.environment | path, check=True
-        )
+def shell(cluster, lines, **variables):
+    """As if typed into a shell, which goes on after a failure."""
+    environment = cluster.environment | variables | {"PATH": conda_program("kubectl").parent}
+    return subprocess.run(["/bin/sh", "-c", "\n".join(lines)], cwd=manual.ROOT, env=environment)
+
+
+def test_the_manuals_commands_create_and_change_the_secrets(cluster, tmp_path):
+    for password in ("first", "second"):
+        for part in ("init", "worker", "dashboard"):
+            (tmp_path / part).mkdir(exist_ok=True)
+            (tmp_path / part / "RUNMETER_KAFKA_PASSWORD").write_text(password)
+        assert shell(cluster, manual.block("create secret"), SECRETS=tmp_path).returncode == 0
+
+    stored = json.loads(cluster.kubectl("get", "--namespace=runmeter", "secrets", "-ojson").stdout)
+    pods = [template["spec"] for template in pod_templates(rendered("production")).values()]
+    mounted = [v["secret"]["secretName"] for pod in pods for v in pod["volumes"] if "secret" in v]
+    data = {"RUNMETER_KAFKA_PASSWORD": base64.b64encode(b"second").decode()}
+    assert {s["metadata"]["name"]: s["data"] for s in stored["items"]} == dict.fromkeys(
+        mounted, data
+    )
+
+
+def test_the_manuals_commands_deploy_only_after_init_has_succeeded(cluster):
+    def applied(outcome_of_init):
+        lines = manual.block("OVERLAY=")
+        shell(cluster, [re.sub(r"kubectl .* wait [^&]*", outcome_of_init, line) for line in lines])
         return cluster.kubectl("get", "--namespace=runmeter", "jobs,deployments", "-oname").stdout
 
-    *before, wait, after = manual.block("OVERLAY=")
-    assert " wait job/runmeter-init " in wait
-    assert run(before).split() == ["job.batch/runmeter-init"]
-    assert len(run([*before, after]).split()) == 3
+    assert applied("false").split() == ["job.batch/runmeter-init"]
+    assert len(applied("true").split()) == 3
 
 
 @pytest.mark.parametrize("overlay", OVERLAYS)

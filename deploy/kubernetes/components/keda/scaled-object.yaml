@@ -2,6 +2,9 @@ apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
 metadata:
   name: runmeter-worker
+  # So that it is applied with the Deployment that it scales, after init.
+  labels:
+    app.kubernetes.io/component: worker
 spec:
   scaleTargetRef:
     name: runmeter-worker

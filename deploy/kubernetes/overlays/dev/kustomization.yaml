@@ -1,4 +1,4 @@
-# One small worker, a Kafka without security, and one Secret for all pods.
+# One small worker, a Kafka without security, and one Secret for all pods. Set the image and the broker.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 

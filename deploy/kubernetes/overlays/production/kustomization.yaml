@@ -33,7 +33,7 @@ patches:
         path: /spec/template/spec/containers/0/args
         value:
           - init
-          - --retention=90d
+          - --retention=90d # to shorten it later, add --yes for one apply
           - --partitions=6
           - --grant=runmeter_writer=writer
           - --grant=runmeter_reader=reader
