@@ -1,10 +1,12 @@
 """Where records go: to Kafka, or in direct mode straight into PostgreSQL."""
 
 import asyncio
+import re
 import ssl
 from collections.abc import Callable
 from contextlib import closing
 from typing import Protocol
+from urllib.parse import parse_qs, urlsplit
 
 from aiokafka import AIOKafkaProducer
 from aiokafka.conn import collect_hosts, create_conn
@@ -27,6 +29,7 @@ _REQUEST_TIMEOUT_MS = 10_000
 _SEND_TIMEOUT_S = 30
 _STOP_TIMEOUT_S = 0.5
 _NO_TIMESTAMP = -1
+_DATABASE_SERVER = re.compile(r"(?:\[[^]]+\]|[^:@]*)(?::(?P<port>[0-9]{0,5}))?")
 
 
 class Destination(Protocol):
@@ -132,7 +135,13 @@ class Direct:
             from runmeter.stream_processors.decode import Batch, Message, decode
             from runmeter.stream_processors.ingest import Ingest
 
-        self._database = Database(settings.url.get_secret_value() if settings.url else None)
+        url = settings.url.get_secret_value() if settings.url else ""
+        if not _has_valid_servers(url):
+            raise InvalidSettings(
+                "RUNMETER_URL must be postgresql://USER:PASSWORD@HOST:PORT/NAME, with a port "
+                "from 1 to 65535, and special characters percent-encoded"
+            )
+        self._database = Database(url)
         self._ingest = Ingest(self._database)
         self._decode: Callable[[bytes], Batch] = lambda record: decode([Message(record)])
 
@@ -141,3 +150,16 @@ class Direct:
 
     async def close(self) -> None:
         await self._database.close()
+
+
+def _has_valid_servers(url: str) -> bool:
+    """The driver reads the URL only as it connects, which is too late to raise."""
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return False
+    servers = parts.netloc.split("@", 1)[-1].split(",")
+    for ports in parse_qs(parts.query).get("port", ()):
+        servers += (f":{port}" for port in ports.split(","))
+    matches = map(_DATABASE_SERVER.fullmatch, servers)
+    return all(match and 0 < int(match["port"] or 1) <= 65535 for match in matches)

@@ -9,6 +9,8 @@ import pytest
 
 from runmeter import Meter
 from runmeter.errors import MissingExtra
+from runmeter.producers.destinations import Direct
+from runmeter.settings import Settings
 from runmeter.sinks import price_registry
 from runmeter.sinks.database import Database
 from tests.ingest.checks import everything_stored, matches
@@ -122,3 +124,12 @@ def test_the_quickstart_runs(database_url, rows, monkeypatch):
     assert "complete" in output
     [turn] = rows("SELECT * FROM runmeter.agent_usage_turns")
     assert matches(turn, customer="acme", run_count=2, input_tokens=1500, trace_status="complete")
+
+
+@pytest.mark.parametrize(
+    "servers",
+    ["", "u:p%40ss@db:5432", "a:1,b,c:", "[::1]:5432", "u@", "%2Frun%2Fpostgresql:5432"],
+)
+def test_every_form_of_address_is_accepted(servers):
+    # It connects only to send.
+    Direct(Settings.load(url=f"postgresql://{servers}/app?port=5432"))
