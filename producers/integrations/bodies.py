@@ -3,8 +3,10 @@
 import base64
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
+
+from pydantic_core import from_json
 
 from runmeter.producers.integrations.attempts import Attempt
 from runmeter.producers.integrations.shield import shielded
@@ -29,21 +31,12 @@ class Body:
         self._line = bytearray()
         self._data: list[bytes] = []
 
-    def pass_on(self, chunk: bytes) -> Iterator[bytes]:
-        """Yield the chunk an event at a time: only what the host goes on to ask for is read."""
+    @shielded
+    def feed(self, chunk: bytes) -> None:
         if self._is_events and not (self._decompress or self._is_framed):
-            event: list[bytes] = []
-            for part in chunk.splitlines(keepends=True):
-                event.append(part)
-                if self._read_part(part):
-                    yield b"".join(event)
-                    event.clear()
-            if event:
-                yield b"".join(event)
-        else:
-            if not self._is_media:
-                self._held += chunk
-            yield chunk
+            self._read_events(chunk)
+        elif not self._is_media:
+            self._held += chunk
 
     def end(self, error: BaseException | None = None) -> None:
         """The last byte has come, or `error` has."""
@@ -67,28 +60,34 @@ class Body:
         if self._is_framed:
             for event in _BEDROCK_EVENT.findall(body):
                 with suppress(ValueError):
-                    self._attempt.feed(json.loads(base64.b64decode(event)))
+                    self._attempt.feed(_parsed(base64.b64decode(event)))
         elif self._is_events:
-            for part in (*body.splitlines(keepends=True), b"\n", b"\n"):
-                self._read_part(part)
+            self._read_events(body + b"\n\n")
         else:
-            with suppress(ValueError):
-                self._attempt.record(json.loads(body))
+            self._attempt.record(_parsed(body))
 
-    @shielded
-    def _read_part(self, part: bytes) -> bool:
-        """Take a line, or a piece of one, of server-sent events. True if it ends an event."""
-        if not part.endswith((b"\n", b"\r")):
-            self._line += part
-            return False
-        if self._line:
-            part = bytes(self._line + part)
+    def _read_events(self, chunk: bytes) -> None:
+        """Take a piece of a stream of server-sent events."""
+        lines = chunk.splitlines()
+        unended = b"" if chunk.endswith((b"\n", b"\r")) or not lines else lines.pop()
+        if self._line and lines:
+            lines[0] = bytes(self._line + lines[0])
             self._line.clear()
-        if part.startswith(b"data:"):
-            self._data.append(part[5:])
-        elif part in (b"\n", b"\r\n", b"\r"):
-            data, self._data = b"".join(self._data), []
-            with suppress(ValueError):
-                self._attempt.feed(json.loads(data))
-            return True
-        return False
+        self._line += unended
+        for line in lines:
+            if line.startswith(b"data:"):
+                self._data.append(line[5:])
+            elif not line and self._data:
+                data, self._data = b"".join(self._data), []
+                self._attempt.feed(_parsed(data))
+
+
+def _parsed(data: bytes) -> object:
+    """None for what is not JSON, such as a stream's [DONE]."""
+    try:
+        return from_json(data, cache_strings="keys")
+    except ValueError:
+        # The slower parser, which the SDKs use, also takes half of a surrogate pair.
+        with suppress(ValueError):
+            return json.loads(data)
+    return None

@@ -74,8 +74,7 @@ def _follow(attempt: Attempt, response: Any) -> None:
         attempt.refuse(response.status_code)
     elif response.is_closed:
         body = Body(attempt, content_type, None)
-        for _ in body.pass_on(response.content):
-            pass
+        body.feed(response.content)
         body.end()
     else:
         encoding = response.headers.get("content-encoding")
@@ -111,7 +110,8 @@ class _Tap:
     def __iter__(self) -> Iterator[bytes]:
         try:
             for chunk in self._stream:
-                yield from self._body.pass_on(chunk)
+                self._body.feed(chunk)
+                yield chunk
         except BaseException as error:
             self._body.end(error)
             raise
@@ -121,8 +121,8 @@ class _Tap:
         chunks = aiter(self._stream)
         try:
             async for chunk in chunks:
-                for piece in self._body.pass_on(chunk):
-                    yield piece
+                self._body.feed(chunk)
+                yield chunk
         except BaseException as error:
             self._body.end(error)
             if inspect.isasyncgen(chunks):

@@ -278,6 +278,12 @@ def test_events_are_read_however_their_bytes_are_split(meter, stub):
     check()
 
 
+def test_half_a_surrogate_pair_does_not_hide_the_usage(meter, sent, stub):
+    stub.will(Reply(extra={"instructions": "\ud83d"}))
+    list(meter.instrument(openai.OpenAI()).responses.create(**RESPONSE, stream=True))
+    assert sent.tokens == [REPORTED]
+
+
 async def test_concurrent_calls_land_in_their_own_runs(meter, stub):
     client = meter.instrument(openai.AsyncOpenAI())
     barrier = threading.Barrier(8)
