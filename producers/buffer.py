@@ -1,6 +1,7 @@
 """Events that wait for the sender, bounded in bytes, with a count of every one given up."""
 
 import threading
+from typing import Any
 
 from runmeter.contract.limits import MAX_SEQUENCE
 from runmeter.contract.wire import Call, End, Segment, Start, Step
@@ -11,6 +12,7 @@ VITAL_BYTES = 600
 LANE_BYTES = 1000
 TEXT_BYTES = 80
 CHARACTER_BYTES = 4
+_STEP_FIELDS = 4
 
 # The events that a full buffer keeps for longest.
 Vital = Start | Call | End
@@ -33,7 +35,8 @@ class Lane:
     def __init__(self, header: Segment, header_bytes: int) -> None:
         self.header = header
         self.header_bytes = header_bytes
-        self.steps: list[Step] = []
+        # Their fields in one row, so that the collector has no tuples to count and visit.
+        self.steps: list[Any] = []
         self.vitals: list[Vital] = []
         # Zero unless the lane is waiting.
         self.held_bytes = 0
@@ -46,6 +49,7 @@ class Buffer:
 
     A finaliser or signal handler can emit between any two calls of the code that it interrupts.
     So the lock is reentrant, and what it guards is consistent wherever a call is made.
+    Whoever adds an event holds the lock, as it must to number the event.
     """
 
     def __init__(self, capacity_bytes: int) -> None:
@@ -60,33 +64,32 @@ class Buffer:
         self._with_steps: dict[Lane, None] = {}
 
     def add_step(self, lane: Lane, step: Step) -> None:
-        with self.lock:
-            self.emitted += 1
-            size = STEP_BYTES if lane.held_bytes else STEP_BYTES + lane.header_bytes
-            if size > self.free_bytes or self.closed or lane.sequence > MAX_SEQUENCE:
-                lane.dropped += 1
-                self.dropped += 1
-                return
-            self.free_bytes -= size
-            lane.held_bytes += size
+        self.emitted += 1
+        size = STEP_BYTES if lane.held_bytes else STEP_BYTES + lane.header_bytes
+        if size > self.free_bytes or self.closed or lane.sequence > MAX_SEQUENCE:
+            lane.dropped += 1
+            self.dropped += 1
+            return
+        self.free_bytes -= size
+        lane.held_bytes += size
+        if not lane.steps:
             self._waiting[lane] = self._with_steps[lane] = None
-            lane.steps.append(step)
+        lane.steps += step
 
     def add_vital(self, lane: Lane, event: Vital, size: int) -> None:
-        with self.lock:
-            while size + lane.header_bytes > self.free_bytes and self._shed_step():
-                pass
-            self.emitted += 1
-            if not lane.held_bytes:
-                size += lane.header_bytes
-            if size > self.free_bytes or self.closed or lane.sequence > MAX_SEQUENCE:
-                lane.dropped += 1
-                self.dropped += 1
-                return
-            self.free_bytes -= size
-            lane.held_bytes += size
-            self._waiting[lane] = None
-            lane.vitals.append(event)
+        while size + lane.header_bytes > self.free_bytes and self._shed_step():
+            pass
+        self.emitted += 1
+        if not lane.held_bytes:
+            size += lane.header_bytes
+        if size > self.free_bytes or self.closed or lane.sequence > MAX_SEQUENCE:
+            lane.dropped += 1
+            self.dropped += 1
+            return
+        self.free_bytes -= size
+        lane.held_bytes += size
+        self._waiting[lane] = None
+        lane.vitals.append(event)
 
     def waiting(self) -> list[Lane]:
         """The lanes that hold events, oldest first."""
@@ -95,7 +98,7 @@ class Buffer:
 
     def take(self, lane: Lane) -> tuple[list[Step], list[Vital]]:
         """Empty a waiting lane."""
-        no_steps: list[Step] = []
+        no_steps: list[Any] = []
         no_vitals: list[Vital] = []
         with self.lock:
             steps, lane.steps = lane.steps, no_steps
@@ -104,7 +107,7 @@ class Buffer:
             lane.held_bytes = 0
             del self._waiting[lane]
             self._with_steps.pop(lane, None)
-        return steps, vitals
+        return list(zip(*[iter(steps)] * _STEP_FIELDS, strict=True)), vitals
 
     def close(self) -> None:
         """Drop all later events."""
@@ -126,7 +129,7 @@ class Buffer:
             return False
         lane, _ = self._with_steps.popitem()
         if lane.steps:
-            del lane.steps[-1]
+            del lane.steps[-_STEP_FIELDS:]
             lane.held_bytes -= STEP_BYTES
             self.free_bytes += STEP_BYTES
             lane.dropped += 1

@@ -20,11 +20,21 @@ _CANCELLATIONS = (
 class Block(ABC):
     """`with` and `async with` for something that has an end."""
 
-    __slots__ = ()
+    # Set once it has begun, and deleted as it ends.
+    __slots__ = ("_unended",)
+    _unended: bool
 
     @abstractmethod
     def end(self, error: BaseException | None = None, *, at_ms: int | None = None) -> None:
         """Only the first end counts."""
+
+    def _is_first_end(self) -> bool:
+        """Of threads that get here together only one can delete it, so no lock is needed."""
+        try:
+            del self._unended
+        except AttributeError:
+            return False
+        return True
 
     def __enter__(self) -> Self:
         return self

@@ -8,6 +8,7 @@ from runmeter.contract.limits import MAX_IDENTITY_LENGTH
 from runmeter.contract.wire import Parent, Pin
 from runmeter.errors import InvalidSettings
 from runmeter.producers import faults
+from runmeter.producers.call_readings import CountedResponses
 from runmeter.producers.outlet import FlushResult, Outlet
 from runmeter.producers.process import CLOSE_GRACE_S
 from runmeter.producers.run import Run
@@ -67,6 +68,7 @@ class Meter:
             raise InvalidSettings(f"Meter has no option named {', '.join(unknown)}")
         self._prices = prices
         self._pin = None if prices is None else _pin(prices)
+        self._counted = CountedResponses()
         self._outlet = Outlet(
             Settings.load(url=url, **settings),
             service_name,

@@ -2,16 +2,20 @@
 
 import weakref
 from collections.abc import AsyncIterable, Callable, Iterable
-from contextvars import ContextVar
-from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self, get_args, overload
+from typing import TYPE_CHECKING, Any, Self, overload
 
 from runmeter.contract.limits import MAX_SEQUENCE
-from runmeter.contract.wire import Call, StopReason
-from runmeter.errors import InvalidUsage
-from runmeter.producers.current import may_change_context
-from runmeter.producers.endings import Block, execution_status
+from runmeter.contract.wire import Call
+from runmeter.producers.call_readings import (
+    add_reading,
+    as_part_of,
+    stop_reason_of,
+    stream_reading,
+    warn_of_missing_usage,
+)
+from runmeter.producers.context import Variable
+from runmeter.producers.endings import Block
 from runmeter.producers.faults import report_bug, warn
 from runmeter.producers.readers import Reading, StreamReader, read
 from runmeter.producers.streams import AsyncStream, Chunk, Stream, stream_type
@@ -22,18 +26,18 @@ from runmeter.producers.values import code, name, time_ms
 if TYPE_CHECKING:
     from runmeter.producers.run import Run
 
-_STOP_REASONS = get_args(StopReason)
 _STANDARD_TIERS = ("standard", "default", "")
+_REGIONAL = "regional"
 
-_entered: "ContextVar[ModelCall | None]" = ContextVar("runmeter_call", default=None)
+_entered: "Variable[weakref.ref[ModelCall]]" = Variable("runmeter_call")
 # The latest call begun in this context. Each call points to the one before it.
-_begun: "ContextVar[weakref.ref[ModelCall] | None]" = ContextVar("runmeter_begun", default=None)
+_begun: "Variable[weakref.ref[ModelCall]]" = Variable("runmeter_begun")
 
 
 def current_call() -> "ModelCall | None":
     """The open model call whose `with` block this code is in. Integrations leave it to count."""
-    call = _entered.get()
-    return call if call is not None and call._open else None
+    call = (link := _entered.get()) and link()
+    return call if call and call._open and not call._ending else None
 
 
 class ModelCall(Block):
@@ -44,15 +48,17 @@ class ModelCall(Block):
         "_began_at_ms",
         "_begun_before",
         "_ending",
+        "_from_host",
+        "_is_regional",
         "_iteration",
         "_model",
         "_not_billed",
         "_number",
-        "_open",
         "_own_reading",
         "_provider",
         "_result",
         "_run",
+        "_seen_by_client",
         "_service_tier",
         "_trace",
     )
@@ -74,7 +80,9 @@ class ModelCall(Block):
         self._result: Usage | Reading | StreamReader | None = None
         # Where the host made several requests in this call, reads the one that it stands for.
         self._own_reading: Callable[[], Reading] | None = None
-        self._open = self._ending = self._not_billed = False
+        self._ending = self._not_billed = self._is_regional = False
+        # The host handed in a response or a stream; an instrumented client saw the request.
+        self._from_host = self._seen_by_client = False
         # One with a time of its own lies in the past, so no request to come can be it.
         if at_ms is None:
             self._begun_before = _begun.get()
@@ -89,7 +97,7 @@ class ModelCall(Block):
                 iteration = None
             self._began_at_ms = at_ms = time_ms(at_ms)
             self._number, self._iteration = trace.begin_call(iteration, at_ms)
-            self._open = True
+            self._unended = True
         except Exception as bug:
             report_bug(bug)
 
@@ -101,24 +109,24 @@ class ModelCall(Block):
     def model(self) -> str:
         return self._model
 
-    def __enter__(self) -> Self:
-        _entered.set(self)
-        return self
+    @property
+    def _open(self) -> bool:
+        return hasattr(self, "_unended")
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if _entered.get() is self and may_change_context(kind):
-            _entered.set(None)
-        self.end(error)
+    def __enter__(self) -> Self:
+        _entered.set(weakref.ref(self))
+        return self
 
     def record(self, response: object) -> None:
         """Take the usage from an SDK's response, its dict, or a `Usage`. The last one counts."""
-        if not self._open:
+        if not hasattr(self, "_unended"):
             warn("Usage was recorded after its call had ended, and is not counted.")
             return
         if isinstance(response, (Usage, Reading)):
             self._result = response
         else:
             self._result = read(self._provider, response)
+            self._from_host = True
         if self._ending:
             self.end()
 
@@ -136,6 +144,7 @@ class ModelCall(Block):
             warn("A stream was begun after its call had ended, and is not counted.")
             return stream_type(chunks)(chunks, StreamReader(""), lambda _: None)
         self._result = reader = StreamReader(self._provider)
+        self._from_host = True
         return stream_type(chunks)(chunks, reader, partial(self._stream_ended, reader))
 
     def not_billed(self) -> None:
@@ -146,15 +155,12 @@ class ModelCall(Block):
 
     def end(self, error: BaseException | None = None, *, at_ms: int | None = None) -> None:
         """The attempt is over, or has failed with `error`."""
-        trace = self._trace
-        if trace.buffer.inherited:
+        if self._trace.buffer.inherited:
             return
         try:
             if type(self._result) is StreamReader and self._waits_for_stream(error):
                 return
-            with trace.buffer.lock:
-                was_open, self._open = self._open, False
-            if was_open:
+            if self._is_first_end():
                 self._finish(error, time_ms(at_ms))
         except Exception as bug:
             report_bug(bug)
@@ -170,7 +176,7 @@ class ModelCall(Block):
     def _stream_ended(self, reader: StreamReader, error: BaseException | None) -> None:
         try:
             if self._result is reader:
-                self._result = _stream_reading(reader, error)
+                self._result = stream_reading(reader, error)
                 if self._ending:
                     self.end(error)
         except Exception as bug:
@@ -179,18 +185,32 @@ class ModelCall(Block):
     def _finish(self, error: BaseException | None, at_ms: int) -> None:
         result = self._own_reading() if self._own_reading else self._result
         if isinstance(result, StreamReader):
-            result = _stream_reading(result, error)
+            result = stream_reading(result, error)
+        if self._from_host and type(result) is Reading:
+            result = self._vetted(result, error)
         self._emit(self._number, self._model, result, error, at_ms)
-        if isinstance(result, Reading):
+        if type(result) is Reading:
             for extra in result.extra_calls:
                 number, _ = self._trace.begin_call(self._iteration, self._began_at_ms)
                 # An extra call's model is its own, with no other to fall back on for a price.
                 model = self._model if extra.model is None else name(extra.model)
-                self._emit(number, model, _as_part_of(result, extra), None, at_ms)
+                self._emit(number, model, as_part_of(result, extra), None, at_ms)
         if self._ending:
             self._run._meter._outlet.has_ended(self)
         if self._trace.ended or self._run._forked:
             self._run._meter._outlet.settle()
+
+    def _vetted(self, reading: Reading, error: BaseException | None) -> Reading:
+        if not self._seen_by_client and self._run._meter._counted.take(reading):
+            warn(
+                "A response was recorded that its instrumented client had counted, so this call "
+                "is stored with no tokens or cost. Begin the call before its request."
+            )
+            self._not_billed = True
+            return Reading(model=reading.model, stop_reason=reading.stop_reason)
+        if not (reading.is_reported or self._not_billed) and error is None:
+            warn_of_missing_usage(reading)
+        return reading
 
     def _emit(
         self,
@@ -212,48 +232,21 @@ class ModelCall(Block):
         text_length = len(self._provider) + len(model)
         tier = self._service_tier
         if error is not None:
-            call["stop_reason"] = _stop_reason(error)
+            call["stop_reason"] = stop_reason_of(error)
         if isinstance(result, Usage):
             call.update(result._counts)  # type: ignore[typeddict-item]
         elif result is not None:
-            _add_reading(call, result)
+            add_reading(call, result)
             text_length += len(call.get("response_model", ""))
             tier = result.service_tier if tier is None else tier
         if tier is not None and tier not in _STANDARD_TIERS:
+            if self._is_regional and not str(tier).startswith(_REGIONAL):
+                tier = f"{_REGIONAL}_{code(tier, 'service_tier')}"
             call["service_tier"] = code(tier, "service_tier")
+        elif self._is_regional:
+            call["service_tier"] = _REGIONAL
         if self._not_billed:
             call["not_billed"] = True
             call.setdefault("input_tokens", 0)
             call.setdefault("output_tokens", 0)
         self._trace.finish_call(call, text_length)
-
-
-def _stop_reason(error: BaseException) -> StopReason:
-    return "cancelled" if execution_status(error) == "cancelled" else "error"
-
-
-def _stream_reading(reader: StreamReader, error: BaseException | None) -> Reading:
-    reading = reader.reading(cut=error is not None)
-    if error is not None and reading.stop_reason is None:
-        reading.stop_reason = _stop_reason(error)
-    return reading
-
-
-def _as_part_of(whole: Reading, extra: Reading) -> Reading:
-    tier = extra.service_tier or whole.service_tier
-    return replace(extra, model=extra.model or whole.model, service_tier=tier)
-
-
-def _add_reading(call: Call, reading: Reading) -> None:
-    try:
-        # Checked again, as a framework's integration may have built the reading itself.
-        call.update(Usage(**reading.counts)._counts)  # type: ignore[typeddict-item]
-    except InvalidUsage:
-        warn("A response's token counts were not valid, so its call is unreported.")
-    if reading.model:
-        call["response_model"] = name(reading.model)
-    if reading.stop_reason is not None:
-        known = reading.stop_reason in _STOP_REASONS
-        call["stop_reason"] = reading.stop_reason if known else "other"
-    if reading.other_unit is not None:
-        call["other_unit"] = code(reading.other_unit, "other_unit")

@@ -9,30 +9,26 @@ from runmeter.producers.values import time_ms
 class ToolCall(Block):
     """One use of a tool. Only its times, and whether it failed, are kept."""
 
-    __slots__ = ("_iteration", "_open", "_trace")
+    __slots__ = ("_iteration", "_trace")
 
     def __init__(self, trace: Trace, at_ms: int | None) -> None:
         self._trace = trace
         self._iteration = trace.iteration
-        self._open = False
         try:
             trace.step("tool_started", self._iteration, time_ms(at_ms))
-            self._open = True
+            self._unended = True
         except Exception as bug:
             report_bug(bug)
 
     def end(self, error: BaseException | None = None, *, at_ms: int | None = None) -> None:
         """The tool has returned, or has failed with `error`."""
         trace = self._trace
-        if trace.buffer.inherited:
-            return
-        with trace.buffer.lock:
-            was_open, self._open = self._open, False
         try:
-            if was_open:
-                at_ms = time_ms(at_ms)
+            if not trace.buffer.inherited and self._is_first_end():
                 trace.step(
-                    "tool_completed" if error is None else "tool_failed", self._iteration, at_ms
+                    "tool_completed" if error is None else "tool_failed",
+                    self._iteration,
+                    time_ms(at_ms),
                 )
         except Exception as bug:
             report_bug(bug)

@@ -66,7 +66,8 @@ class Trace(Lane):
         self._totals: Totals | None = None
         self._totalling = threading.RLock()
         start: Start = {**turn["attribution"], "at_ms": at_ms}
-        buffer.add_vital(self, start, VITAL_BYTES)
+        with buffer.lock:
+            buffer.add_vital(self, start, VITAL_BYTES)
 
     def step(self, kind: PlainStepType, iteration: int, at_ms: int) -> None:
         buffer = self.buffer
@@ -74,7 +75,7 @@ class Trace(Lane):
             self.sequence = sequence = self.sequence + 1
             if kind == "tool_started":
                 self._tool_calls += 1
-        buffer.add_step(self, (sequence, kind, iteration, at_ms))
+            buffer.add_step(self, (sequence, kind, iteration, at_ms))
 
     def begin_call(self, iteration: int | None, at_ms: int) -> tuple[int, int]:
         """Return the call's number and its iteration."""
@@ -87,7 +88,7 @@ class Trace(Lane):
             self.iteration = iteration
             if iteration > self._iterations:
                 self._iterations = iteration
-        buffer.add_step(self, (sequence, "model_call", iteration, at_ms))
+            buffer.add_step(self, (sequence, "model_call", iteration, at_ms))
         return number, iteration
 
     def finish_call(self, call: Call, text_length: int) -> None:
@@ -95,7 +96,7 @@ class Trace(Lane):
         buffer = self.buffer
         with buffer.lock:
             self.sequence = call["sequence"] = self.sequence + 1
-        buffer.add_vital(self, call, VITAL_BYTES + CHARACTER_BYTES * text_length)
+            buffer.add_vital(self, call, VITAL_BYTES + CHARACTER_BYTES * text_length)
         self._untotalled.append(call)
         if len(self._untotalled) >= _MAX_UNTOTALLED_CALLS:
             self._total()
@@ -112,7 +113,7 @@ class Trace(Lane):
             end["model_calls"] = self._model_calls
             end["tool_calls"] = self._tool_calls
             end["children"] = self._children
-        buffer.add_vital(self, end, VITAL_BYTES)
+            buffer.add_vital(self, end, VITAL_BYTES)
         return True
 
     def place_child(self) -> Parent:

@@ -72,12 +72,11 @@ class Usage:
 
 
 def _count(field: str, value: Any, limit: int = MAX_TOKENS) -> int:
-    if type(value) is not int:
-        # NumPy's integers are whole numbers too.
-        if isinstance(value, bool) or not hasattr(value, "__index__"):
-            raise InvalidUsage(f"{field} must be a whole number, not {type(value).__name__}")
-        value = int(index(value))
-    count: int = value
-    if 0 <= count <= limit:
-        return count
-    raise InvalidUsage(f"{field} must be between 0 and {limit:,}")
+    if type(value) is int and 0 <= value <= limit:
+        return value
+    if type(value) is int:
+        raise InvalidUsage(f"{field} must be between 0 and {limit:,}")
+    # NumPy's integers are whole numbers too.
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise InvalidUsage(f"{field} must be a whole number, not {type(value).__name__}")
+    return _count(field, int(index(value)), limit)

@@ -3,7 +3,6 @@
 import random
 import re
 import time
-from functools import lru_cache
 from uuid import UUID
 
 from runmeter.contract import limits
@@ -20,6 +19,9 @@ _MIN_GIVEN_TIME_MS = 946_684_800_000
 
 _CODE = re.compile(limits.CODE_PATTERN)
 _NAME = re.compile(limits.NAME_PATTERN)
+# Names that have passed their check. An application has few, and repeats them in every call.
+_valid_names: set[str] = set()
+_MAX_VALID_NAMES = 1024
 
 # Our own generator, which the host's `random.seed` does not reach. A fork seeds it anew.
 key_source = random.Random()
@@ -27,7 +29,7 @@ key_source = random.Random()
 
 def new_key() -> str:
     """A unique key. It begins with the time, so that new rows sit together in an index."""
-    return f"{time_ms() << 64 | key_source.getrandbits(64):027x}"
+    return (time_ms() << 64 | key_source.getrandbits(64)).to_bytes(14).hex()[1:]
 
 
 def time_ms(given: object = None) -> int:
@@ -57,8 +59,12 @@ def identity(value: object, field: str, max_length: int = MAX_IDENTITY_LENGTH) -
 
 def name(value: object) -> str:
     """The name of a provider or model."""
-    short = isinstance(value, str) and len(value) <= limits.MAX_NAME_LENGTH
-    if short and (text := _checked_name(value)):
+    if type(value) is str and value in _valid_names:
+        return value
+    if (text := _plain_text(value, limits.MAX_NAME_LENGTH)) and _NAME.fullmatch(text):
+        if len(_valid_names) >= _MAX_VALID_NAMES:
+            _valid_names.clear()
+        _valid_names.add(text)
         return text
     warn(
         f"A provider or model is stored as '{UNKNOWN}': its name must be 1 to "
@@ -76,11 +82,6 @@ def code(value: object, field: str) -> str:
         "it must be a short code of letters, digits and _.:- only."
     )
     return UNKNOWN
-
-
-@lru_cache(maxsize=1024)
-def _checked_name(value: str) -> str | None:
-    return _plain_text(value, limits.MAX_NAME_LENGTH) if _NAME.fullmatch(value) else None
 
 
 def _plain_text(value: object, max_length: int) -> str | None:

@@ -1,10 +1,10 @@
 """One request of an instrumented client, whichever SDK sends it."""
 
 import weakref
-from contextvars import ContextVar
 from dataclasses import dataclass, replace
 
 from runmeter.producers import Meter, ModelCall, Run, current_run
+from runmeter.producers.context import Variable
 from runmeter.producers.faults import log
 from runmeter.producers.integrations.by_hand import HandWritten, is_answered
 from runmeter.producers.integrations.count_once import Sighting, leave_receipt
@@ -25,6 +25,8 @@ class Target:
     is_embedding: bool = False
     is_stream: bool = False
     omits_usage: bool = False
+    # The address has a surcharge for this model.
+    is_regional: bool = False
 
 
 class Operation:
@@ -51,7 +53,7 @@ class Operation:
             _operation.reset(self._token)
 
 
-_operation: ContextVar[Operation | None] = ContextVar("runmeter_operation", default=None)
+_operation: Variable[Operation] = Variable("runmeter_operation")
 _attempt_of: weakref.WeakKeyDictionary[ModelCall, "Attempt"] = weakref.WeakKeyDictionary()
 _warned: weakref.WeakSet[Meter] = weakref.WeakSet()
 
@@ -125,6 +127,7 @@ class Attempt:
         leave_receipt(self._host_run, self._began_at_ms, self._reading)
         if self._call:
             self._settle(self._call, error)
+            self._run._meter._counted.add(self._reading)
         elif error:
             # Not the error itself, whose traceback would keep the host's block alive.
             self._error = Failed()
@@ -168,7 +171,7 @@ class Attempt:
                     earlier._settle(earlier._begin_call(), earlier._error)
                 _attempt_of[call] = self
                 call._own_reading = None
-                return weakref.ref(call)
+                return weakref.ref(self._claim(call))
         # This one is a call of its own, even if the host goes on to record its answer in another.
         for call in calls:
             if earlier := _attempt_of.get(call):
@@ -180,7 +183,12 @@ class Attempt:
 
     def _begin_call(self) -> ModelCall:
         target = self.target
-        return self._run.model_call(target.provider, target.model, at_ms=self._began_at_ms)
+        call = self._run.model_call(target.provider, target.model, at_ms=self._began_at_ms)
+        return self._claim(call)
+
+    def _claim(self, call: ModelCall) -> ModelCall:
+        call._seen_by_client, call._is_regional = True, self.target.is_regional
+        return call
 
     def _settle(self, call: ModelCall, error: BaseException | None) -> None:
         call.record(self._reading)

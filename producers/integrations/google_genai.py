@@ -8,10 +8,10 @@ import json
 import re
 from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing, suppress
-from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
+from runmeter.producers.context import Variable
 from runmeter.producers.integrations import transport
 from runmeter.producers.integrations.attempts import Attempt, Target, begin_attempt
 from runmeter.producers.integrations.options import Options
@@ -22,6 +22,7 @@ from runmeter.producers.integrations.patching import (
     as_operation,
     hook_methods,
 )
+from runmeter.producers.integrations.providers import has_regional_surcharge
 from runmeter.producers.integrations.shield import Failed, shielded
 from runmeter.producers.values import UNKNOWN
 
@@ -94,7 +95,7 @@ class _Exchange:
         return watched
 
 
-_exchange: ContextVar[_Exchange | None] = ContextVar("runmeter_exchange", default=None)
+_exchange: Variable[_Exchange] = Variable("runmeter_exchange")
 
 
 @shielded
@@ -102,7 +103,7 @@ def _begin(options: Options, request: Any) -> _Exchange | None:
     if not (match := _MODEL_CALL.search(str(request.url))):
         return None
     is_embedding = not match["method"].lower().endswith("generatecontent")
-    return _Exchange(Target(options, options.provider or "google", match["model"], is_embedding))
+    return _Exchange(_target(options, request, match["model"], is_embedding=is_embedding))
 
 
 def _request_once(
@@ -176,4 +177,9 @@ def _describe_interaction(options: Options, request: Any) -> Target | None:
         return None
     body = json.loads(request.content)
     model = (body.get("model") or UNKNOWN).removeprefix("models/")
-    return Target(options, options.provider or "google", model, is_stream=bool(body.get("stream")))
+    return _target(options, request, model, is_stream=bool(body.get("stream")))
+
+
+def _target(options: Options, request: Any, model: str, **kind: bool) -> Target:
+    is_regional = has_regional_surcharge(request.url, model)
+    return Target(options, options.provider or "google", model, is_regional=is_regional, **kind)

@@ -121,6 +121,7 @@ class _SpanScope(Scope):
         elif count_once.sighted_since(self) or count_once.take_receipt(self, reading):
             return
         call = self.run().model_call(provider, model, at_ms=self.began_at_ms)
+        call._is_regional = span_attributes.is_regional(attributes, model)
         call.record(reading)
         call.end(error, at_ms=at_ms)
 

@@ -35,6 +35,22 @@ _DOMAINS = {
 _BEDROCK_HOST = re.compile(r"(^|\.)bedrock[\w-]*\..+\.(amazonaws\.com|api\.aws)$")
 _OLLAMA_PORT = ":11434"
 
+# Hosts that keep requests in a region, and the models that cost more there.
+_SURCHARGES = (
+    # All that OpenAI has released since 5 March 2026, which is GPT-5.4 and later.
+    (
+        re.compile(r"\.(\w+-)?[a-z]{2}\.api\.openai\.com"),
+        re.compile(
+            r"^(?!(ft:)?(gpt-[34]|gpt-5(\.[1-3])?(-|:|$)|o[134](-|$)|text-embedding-(3|ada)))"
+        ),
+    ),
+    # Gemini 3, Claude 4.5, and later.
+    (
+        re.compile(r"\.((?!global-)[\w-]+-aiplatform(\.mtls)?|aiplatform\..*rep)\.googleapis\.com"),
+        re.compile(r"gemini-([3-9]|\d\d)|claude-(?!3|(opus|sonnet)-4(-[01])?(@|-2025|$))"),
+    ),
+)
+
 # A name that holds one of these words means that provider. The first match wins.
 _WORDS = {
     "azure": "azure",
@@ -61,19 +77,33 @@ def provider_named(name: str) -> str:
 
 def provider_at(address: object) -> str | None:
     """The provider that is known to serve a URL or host. None for a gateway or a stranger."""
-    return _provider_on(str(address)) if address else None
+    return _provider_on(_location(str(address))) if address else None
+
+
+def has_regional_surcharge(address: object, model: object) -> bool:
+    """Whether the model costs more at this URL or host than the provider's list says."""
+    host = _host(_location(str(address)))
+    return any(hosts.fullmatch(host) and models.search(str(model)) for hosts, models in _SURCHARGES)
 
 
 @lru_cache(maxsize=256)
-def _provider_on(address: str) -> str | None:
+def _location(address: str) -> str:
     try:
         location = urlsplit(address if "//" in address else f"//{address}").netloc
     except ValueError:
-        return None
-    location = location.rpartition("@")[2].lower()
+        return ""
+    return location.rpartition("@")[2].lower()
+
+
+def _host(location: str) -> str:
+    return "." + location.partition(":")[0].rstrip(".")
+
+
+@lru_cache(maxsize=256)
+def _provider_on(location: str) -> str | None:
     if location.endswith(_OLLAMA_PORT):
         return "ollama"
-    host = "." + location.partition(":")[0].rstrip(".")
+    host = _host(location)
     if _BEDROCK_HOST.search(host):
         return "bedrock"
     return next((name for domain, name in _DOMAINS.items() if host.endswith(f".{domain}")), None)

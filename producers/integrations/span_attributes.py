@@ -5,7 +5,11 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from runmeter.producers.integrations.framework_usage import proven_counts
-from runmeter.producers.integrations.providers import provider_at, provider_named
+from runmeter.producers.integrations.providers import (
+    has_regional_surcharge,
+    provider_at,
+    provider_named,
+)
 from runmeter.producers.readers import Reading
 from runmeter.producers.readers.words import service_tier, stop_reason
 from runmeter.producers.values import UNKNOWN
@@ -75,6 +79,7 @@ _PROVIDER = ("gen_ai.provider.name", "gen_ai.system", "llm.provider", "llm.syste
 _MODEL = ("gen_ai.request.model", "llm.model_name", "embedding.model_name", "gen_ai.response.model")
 _TIER = ("openai.response.service_tier", "gen_ai.openai.response.service_tier")
 _REQUESTED_TIER = ("openai.request.service_tier", "gen_ai.openai.request.service_tier")
+_ADDRESS = "server.address"
 _PARAMETERS = ("llm.invocation_parameters", "embedding.invocation_parameters")
 _FINISH = ("gen_ai.response.finish_reasons", "llm.finish_reason")
 
@@ -102,9 +107,13 @@ def session_of(attributes: Attributes) -> str | None:
 def model_of(attributes: Attributes) -> tuple[str, str]:
     """The provider, and the model that was asked for."""
     named = provider_named(_text(attributes, *_PROVIDER) or UNKNOWN)
-    provider = provider_at(_text(attributes, "server.address")) or named
+    provider = provider_at(_text(attributes, _ADDRESS)) or named
     model = _text(attributes, *_MODEL) or _parameter(attributes, "model") or UNKNOWN
     return provider, model.removeprefix("models/")
+
+
+def is_regional(attributes: Attributes, model: str) -> bool:
+    return has_regional_surcharge(_text(attributes, _ADDRESS), model)
 
 
 def read_span(provider: str, attributes: Attributes) -> Reading:

@@ -19,7 +19,11 @@ from runmeter.producers.integrations.patching import (
     as_operation,
     hook_methods,
 )
-from runmeter.producers.integrations.providers import provider_at, provider_named
+from runmeter.producers.integrations.providers import (
+    has_regional_surcharge,
+    provider_at,
+    provider_named,
+)
 from runmeter.producers.integrations.scopes import active_scopes
 from runmeter.producers.integrations.shield import shielded
 from runmeter.producers.values import UNKNOWN
@@ -91,6 +95,7 @@ def _mark(options: Options, client: Any, asked: Any, request: Any) -> None:
         is_embedding=path.endswith("/embeddings"),
         is_stream=is_stream,
         omits_usage=is_stream and path.endswith("/completions") and not asks_usage,
+        is_regional=has_regional_surcharge(request.url.host, model),
     )
     transport.watch(client._client, _MARK, _marked_target)
 

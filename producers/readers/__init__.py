@@ -6,7 +6,7 @@ Nothing here raises or imports an SDK. What cannot be read gives a `Reading` wit
 import logging
 from dataclasses import replace
 
-from runmeter.producers.readers.fields import Unreadable, fields
+from runmeter.producers.readers.fields import Fields, Unreadable, fields
 from runmeter.producers.readers.reading import Reading
 from runmeter.producers.readers.shapes import as_response, reader_for, stream_for
 from runmeter.producers.readers.stream import Stream
@@ -22,20 +22,22 @@ def read(provider: str, response: object) -> Reading:
     try:
         get = as_response(response)
         reader_for(get)(provider.lower(), get, reading)
+        reading.id_hash = _id_hash(get)
     except Exception as error:
-        _log_unreadable(error)
+        reading.fault = _log_unreadable(error)
     return reading
 
 
 class StreamReader:
     """Reads a streamed response, chunk by chunk, and keeps none of its content."""
 
-    __slots__ = ("_provider", "_stream", "_unreadable")
+    __slots__ = ("_fault", "_id_hash", "_provider", "_stream")
 
     def __init__(self, provider: str) -> None:
         self._provider = provider
         self._stream: Stream | None = None
-        self._unreadable = False
+        self._id_hash: int | None = None
+        self._fault: str | None = None
 
     @property
     def has_begun(self) -> bool:
@@ -49,11 +51,12 @@ class StreamReader:
                     return
                 self._stream = stream_type(self._provider.lower())
             self._stream.feed(get)
+            if self._id_hash is None:
+                opened = get("message") or get("response") or get("chunk")
+                self._id_hash = _id_hash(get) or _id_hash(fields(opened))
         except Exception as error:
             # This chunk may have held the final usage, so no earlier one can stand in for it.
-            if not self._unreadable:
-                _log_unreadable(error)
-            self._unreadable = True
+            self._fault = self._fault or _log_unreadable(error)
 
     def reading(self, *, cut: bool = False) -> Reading:
         """The final usage, or no counts if it has not come.
@@ -62,13 +65,20 @@ class StreamReader:
         counts only if a chunk said that the answer was finished.
         """
         if self._stream is None:
-            return Reading()
-        if self._unreadable or (cut and not self._stream.ended()):
-            return replace(self._stream.reading, counts={})
-        return replace(self._stream.reading)
+            return Reading(fault=self._fault)
+        reading = replace(self._stream.reading, id_hash=self._id_hash, fault=self._fault)
+        if self._fault or (cut and not self._stream.ended()):
+            reading.counts = {}
+        return reading
 
 
-def _log_unreadable(error: Exception) -> None:
+def _id_hash(response: Fields) -> int | None:
+    given = response("id") or response("responseId") or response("response_id")
+    return hash(given) if type(given) is str else None
+
+
+def _log_unreadable(error: Exception) -> str:
     # Another's exception may quote the response.
-    reason = error if type(error) is Unreadable else type(error).__name__
-    log.debug("op=usage_read status=unreported reason=%r", str(reason))
+    reason = str(error) if type(error) is Unreadable else type(error).__name__
+    log.debug("op=usage_read status=unreported reason=%r", reason)
+    return reason

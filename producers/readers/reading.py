@@ -21,6 +21,14 @@ class Reading:
     other_unit: str | None = None
     # Further calls that the same response billed. One without a model used this call's.
     extra_calls: tuple["Reading", ...] = ()
+    # Tells one response from another without keeping the provider's id. It is never sent.
+    id_hash: int | None = field(default=None, compare=False)
+    # Why the counts were refused, in our own words.
+    fault: str | None = field(default=None, compare=False)
+
+    @property
+    def is_reported(self) -> bool:
+        return "input_tokens" in self.counts and "output_tokens" in self.counts
 
     def report(self, counts: dict[str, int | None], *, total: int | None = None) -> None:
         """Keep the counts that are not None, provided that they agree with the provider's total."""

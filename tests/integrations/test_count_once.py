@@ -246,3 +246,35 @@ def test_the_hosts_own_block_hides_no_call_of_a_framework(meter, sent, stub):
         model.invoke(MARKER)
         call.record(model.invoke(MARKER).response_metadata["token_usage"])
     assert sent.tokens == [(7, 3), UNREPORTED, REPORTED]
+
+
+@pytest.mark.parametrize("as_given", [lambda answer: answer, lambda answer: answer.model_dump()])
+def test_a_response_that_is_recorded_afterwards_costs_once(meter, sent, caplog, as_given):
+    with meter.run("host") as run:
+        answer = meter.instrument(openai.OpenAI()).chat.completions.create(**CHAT)
+        with run.model_call("openai", GPT) as call:
+            call.record(as_given(answer))
+    assert sent.tokens == [REPORTED, (0, 0)]
+    assert run.usage.cost_micro_usd == 350
+    assert "Begin the call before its request" in caplog.text
+
+
+@pytest.mark.filterwarnings("ignore:The model .* is deprecated")
+def test_a_stream_that_is_wrapped_after_its_request_costs_once(meter, sent):
+    with meter.run("host") as run:
+        client = meter.instrument(anthropic.Anthropic())
+        events = client.messages.create(model=CLAUDE, messages=[], max_tokens=9, stream=True)
+        with run.model_call("anthropic", CLAUDE) as call:
+            list(call.stream(events))
+    assert sent.tokens == [REPORTED, (0, 0)]
+
+
+def test_a_response_that_only_resembles_a_counted_one_counts(meter, sent, stub):
+    client, plain = meter.instrument(openai.OpenAI()), openai.OpenAI()
+    stub.will(Reply(), Reply(extra={"id": "another"}), Reply((7, 3)), Reply())
+    with meter.run("host") as run:
+        client.chat.completions.create(**CHAT)
+        for each in (plain, plain, client):
+            with run.model_call("openai", GPT) as call:
+                call.record(each.chat.completions.create(**CHAT))
+    assert sent.tokens == [REPORTED, REPORTED, (7, 3), REPORTED]

@@ -1,6 +1,9 @@
 """meter.instrument on the Google GenAI client."""
 
 import asyncio
+import gc
+import sys
+from contextvars import copy_context
 from itertools import islice
 
 import httpx
@@ -122,3 +125,24 @@ async def test_a_cancelled_stream(sent, stub, client):
             await asyncio.wait_for(anext(stream), 0.01)
     assert sent.tokens == [UNREPORTED]
     assert sent.tree == [("google", "cancelled", 1, 0)]
+
+
+async def test_a_collected_request_leaves_the_hosts_context_alone(meter, sent):
+    """Python 3.11 crashes if the collector changes a context that the host is changing."""
+
+    class Pause:
+        def __await__(self):
+            yield
+
+    transport = httpx.MockTransport(lambda _: Pause())
+    whole = genai.Client(
+        http_options={"httpx_async_client": httpx.AsyncClient(transport=transport)}
+    )
+    cycle = [meter.instrument(whole).aio.models.generate_content(**ASK)]
+    cycle.append(cycle)
+    cycle[0].send(None)
+    before = dict(copy_context())
+    del cycle
+    gc.collect()
+    assert dict(copy_context()) == before or sys.version_info >= (3, 12)
+    assert sent.tokens == [UNREPORTED]

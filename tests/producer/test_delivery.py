@@ -234,7 +234,7 @@ def test_finalisers_and_signal_handlers_can_emit(new_meter, sent, buffer_bytes):
     signals, finalised = [], []
 
     def report_a_call():
-        # As the integrations' finalisers do it, which changes no context variable.
+        # As the integrations' finalisers do it.
         call = run.model_call("p", "m", at_ms=now_ms())
         call.record(Usage(input_tokens=1, output_tokens=1))
         call.end()

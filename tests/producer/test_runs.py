@@ -1,4 +1,5 @@
 import asyncio
+import gc
 import sys
 import threading
 from contextlib import suppress
@@ -163,6 +164,36 @@ def test_an_unreadable_response_leaves_its_call_unreported(meter, response):
     assert run.usage == (None, None, 0, 1, "unavailable", None, "unknown_usage", None)
 
 
+@pytest.mark.parametrize(
+    ("response", "cause"),
+    [
+        ("an answer", "no input and output tokens were found"),
+        ({"usage": {"prompt_tokens": "an answer"}}, "a count is not a whole number"),
+    ],
+)
+@pytest.mark.parametrize("streamed", [False, True])
+def test_the_log_says_once_why_usage_could_not_be_read(meter, caplog, response, cause, streamed):
+    for _ in range(2):
+        with meter.run("a") as run, run.model_call("openai", "gpt-4o") as call:
+            list(call.stream([response])) if streamed else call.record(response)
+    assert caplog.text.count(f"its cost is unknown: {cause}") == 1
+    assert "an answer" not in caplog.text
+
+
+def test_missing_usage_that_has_its_reason_is_not_logged(meter, caplog):
+    with meter.run("a") as run:
+        with run.model_call("openai", "gpt-4o") as call:
+            call.record("a chunk")
+            call.record({"usage": {"prompt_tokens": 1, "completion_tokens": 2}})
+        with run.model_call("openai", "gpt-4o") as call:
+            call.record({"error": {}})
+            call.not_billed()
+        with suppress(OSError), run.model_call("openai", "gpt-4o") as call:
+            call.record({"error": {}})
+            raise OSError
+    assert caplog.text == ""
+
+
 def test_further_calls_inside_a_response_are_calls_of_the_run(meter, sent):
     counts = {"input_tokens": 1, "output_tokens": 2}
     extras = (Reading(counts), Reading(counts, model="advisor"), Reading())
@@ -243,6 +274,11 @@ def test_a_long_run_keeps_totals_and_not_calls():
     [
         ({"url": "mysql://db/app"}, "only kafka://HOST:PORT and postgresql://"),
         ({"url": "kafka://127.0.0.1:port"}, "kafka://HOST:PORT"),
+        ({"url": "postgresql://127.0.0.1:port/app"}, "HOST:PORT/NAME"),
+        ({"url": "postgresql://127.0.0.1:1,127.0.0.1:70000/app"}, "from 1 to 65535"),
+        ({"url": "postgresql://127.0.0.1/app?port=x"}, "from 1 to 65535"),
+        ({"url": "postgresql://[::1/app"}, "HOST:PORT/NAME"),
+        ({"url": "postgresql://localhost:pass/word@127.0.0.1/app"}, "percent-encoded$"),
         ({"servce": "typo"}, "no option named servce"),
         ({"service": ""}, "service"),
         ({"buffer_bytes": 0}, "buffer_bytes"),
@@ -284,6 +320,29 @@ def test_current_run_follows_the_blocks(meter):
         with begun.as_current():
             assert current_run() is begun
     assert current_run() is None
+
+
+def test_a_finaliser_on_another_thread_leaves_this_one_its_current_run(meter):
+    begun, may_end = threading.Event(), threading.Event()
+
+    class Slow:
+        def __del__(self):
+            begun.set()
+            may_end.wait(60)
+
+    def collect():
+        slow = Slow()
+        slow.me = slow
+        del slow
+        while not begun.is_set():
+            gc.collect()
+
+    with meter.run("a") as run:
+        threading.Thread(target=collect).start()
+        begun.wait(60)
+        found = current_run()
+        may_end.set()
+    assert found is run
 
 
 def test_generators_that_end_out_of_turn_leave_no_current_run(meter):
