@@ -1,34 +1,13 @@
 """Where records go: to Kafka, or in direct mode straight into PostgreSQL."""
 
-import asyncio
 import re
-import ssl
 from collections.abc import Callable
-from contextlib import closing
 from typing import Protocol
 from urllib.parse import parse_qs, urlsplit
 
-from aiokafka import AIOKafkaProducer
-from aiokafka.conn import collect_hosts, create_conn
-from aiokafka.errors import (
-    InvalidTimestampError,
-    KafkaError,
-    MessageSizeTooLargeError,
-    UnknownTopicOrPartitionError,
-    for_code,
-)
-from aiokafka.protocol.metadata import MetadataRequest
-
-from runmeter.contract.limits import MAX_RECORD_BYTES
-from runmeter.errors import InvalidSettings, Unavailable, needs_extra
-from runmeter.kafka import client_options
-from runmeter.producers.faults import warn
+from runmeter.errors import InvalidSettings, needs_extra
 from runmeter.settings import Settings
 
-_REQUEST_TIMEOUT_MS = 10_000
-_SEND_TIMEOUT_S = 30
-_STOP_TIMEOUT_S = 0.5
-_NO_TIMESTAMP = -1
 _DATABASE_SERVER = re.compile(r"(?:\[[^]]+\]|[^:@]*)(?::(?P<port>[0-9]{0,5}))?")
 
 
@@ -42,88 +21,12 @@ class Destination(Protocol):
 
 
 def destination_for(settings: Settings) -> Destination:
-    return KafkaTopic(settings) if settings.kafka_servers else Direct(settings)
+    if not settings.kafka_servers:
+        return Direct(settings)
+    # Kafka's client is slow to import, and only this destination needs it.
+    from runmeter.producers.kafka_topic import KafkaTopic
 
-
-class KafkaTopic:
-    """Idempotence is off, since the worker deduplicates. After a failure the client is new."""
-
-    def __init__(self, settings: Settings) -> None:
-        self._topic = settings.topic
-        self._options = client_options(settings) | {"request_timeout_ms": _REQUEST_TIMEOUT_MS}
-        self._servers = self._options.pop("bootstrap_servers")
-        self._producer: AIOKafkaProducer | None = None
-        self._timestamp_ms: int | None = None
-        try:
-            self._hosts = collect_hosts(self._servers)
-        except ValueError:
-            raise InvalidSettings("RUNMETER_URL must be kafka://HOST:PORT[,HOST:PORT...]") from None
-
-    async def send(self, producer_id: str, record: bytes) -> None:
-        try:
-            if self._producer is None:
-                await self._find_topic()
-            async with asyncio.timeout(_SEND_TIMEOUT_S):
-                producer = self._producer or await self._start()
-                await producer.send_and_wait(
-                    self._topic, record, key=producer_id.encode(), timestamp_ms=self._timestamp_ms
-                )
-        except Exception as error:
-            if isinstance(error, InvalidTimestampError):
-                # By default, Kafka 4 refuses a clock that is an hour ahead of its own.
-                warn("Kafka refused this host's time, so records go without one. Check the clock.")
-                self._timestamp_ms = _NO_TIMESTAMP
-            await self.close()
-            raise Unavailable(self._explain(error)) from None
-
-    async def close(self) -> None:
-        producer, self._producer = self._producer, None
-        if producer is None:
-            return
-        # stop() waits for as long as a record is unsent. All other tasks here are the client's.
-        await asyncio.wait([asyncio.create_task(producer.stop())], timeout=_STOP_TIMEOUT_S)
-        for task in asyncio.all_tasks() - {asyncio.current_task()}:
-            task.cancel()
-        await producer.client.close()
-
-    async def _start(self) -> AIOKafkaProducer:
-        self._producer = AIOKafkaProducer(
-            bootstrap_servers=self._servers, client_id="runmeter", acks="all", **self._options
-        )
-        await self._producer.start()
-        return self._producer
-
-    async def _find_topic(self) -> None:
-        """The client itself would have a missing topic created, and hide why it cannot connect."""
-        request = MetadataRequest([self._topic], allow_auto_topic_creation=False)
-        for host, port, _ in list(self._hosts):
-            try:
-                async with asyncio.timeout(_SEND_TIMEOUT_S):
-                    with closing(await create_conn(host, port, **self._options)) as connection:
-                        metadata = await connection.send(request)
-            except (OSError, KafkaError) as error:
-                failure = error
-                # The next attempt begins with another server.
-                self._hosts.append(self._hosts.pop(0))
-                continue
-            if error_code := metadata.topics[0][0]:
-                raise for_code(error_code)()
-            return
-        raise failure
-
-    def _explain(self, error: Exception) -> str:
-        name = type(error).__name__
-        if isinstance(error, UnknownTopicOrPartitionError):
-            return f"Kafka has no topic {self._topic}: run `runmeter init`, or set RUNMETER_TOPIC."
-        if isinstance(error, MessageSizeTooLargeError):
-            return f"The topic {self._topic} needs max.message.bytes of {MAX_RECORD_BYTES} or more."
-        if "Authorization" in name:
-            return f"Kafka does not allow this user to write to {self._topic} ({name})."
-        if "Sasl" in name or "Authentication" in name:
-            return f"Kafka refused the credentials ({name}): check the RUNMETER_KAFKA_* settings."
-        if isinstance(error, ssl.SSLError):
-            return f"TLS with Kafka failed ({error.reason}): check the RUNMETER_KAFKA_* settings."
-        return f"Kafka is unreachable or not ready ({name})."
+    return KafkaTopic(settings)
 
 
 class Direct:
