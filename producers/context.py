@@ -16,12 +16,16 @@ T = TypeVar("T")
 
 
 class _ThisThread(threading.local):
-    # What the collector passed to its callbacks when it last started here.
+    """What the collector passed to its callbacks when it last started on this thread."""
+
     start: object = None
 
 
 class _AnyThread:
-    """What the collector passed last. `stop` is another name of this one slot."""
+    """What the collector passed last. `stop` is another name of this one slot.
+
+    So both classes hold the same object just while this thread is collecting.
+    """
 
     __slots__ = ("start",)
     start: object

@@ -184,21 +184,27 @@ class ModelCall(Block):
 
     def _finish(self, error: BaseException | None, at_ms: int) -> None:
         result = self._own_reading() if self._own_reading else self._result
-        if isinstance(result, StreamReader):
-            result = stream_reading(result, error)
-        if self._from_host and type(result) is Reading:
-            result = self._vetted(result, error)
-        self._emit(self._number, self._model, result, error, at_ms)
-        if type(result) is Reading:
-            for extra in result.extra_calls:
-                number, _ = self._trace.begin_call(self._iteration, self._began_at_ms)
-                # An extra call's model is its own, with no other to fall back on for a price.
-                model = self._model if extra.model is None else name(extra.model)
-                self._emit(number, model, as_part_of(result, extra), None, at_ms)
+        if result is None or isinstance(result, Usage):
+            self._emit(self._number, self._model, result, error, at_ms)
+        else:
+            self._emit_reading(result, error, at_ms)
         if self._ending:
             self._run._meter._outlet.has_ended(self)
         if self._trace.ended or self._run._forked:
             self._run._meter._outlet.settle()
+
+    def _emit_reading(
+        self, source: Reading | StreamReader, error: BaseException | None, at_ms: int
+    ) -> None:
+        reading = stream_reading(source, error) if isinstance(source, StreamReader) else source
+        if self._from_host:
+            reading = self._vetted(reading, error)
+        self._emit(self._number, self._model, reading, error, at_ms)
+        for extra in reading.extra_calls:
+            number, _ = self._trace.begin_call(self._iteration, self._began_at_ms)
+            # An extra call's model is its own, with no other to fall back on for a price.
+            model = self._model if extra.model is None else name(extra.model)
+            self._emit(number, model, as_part_of(reading, extra), None, at_ms)
 
     def _vetted(self, reading: Reading, error: BaseException | None) -> Reading:
         if not self._seen_by_client and self._run._meter._counted.take(reading):

@@ -108,7 +108,7 @@ class _MeteredModel(WrapperModel):
 
     async def request(self, *args: Any, **kwargs: Any) -> ModelResponse:
         with _ending(call := self._announce()):
-            response = await super().request(*args, **kwargs)
+            response = await self.wrapped.request(*args, **kwargs)
             if call:
                 _record(call, response)
             return response

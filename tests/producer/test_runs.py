@@ -2,6 +2,7 @@ import asyncio
 import gc
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from types import SimpleNamespace
 
@@ -125,6 +126,18 @@ def test_only_the_first_end_counts(meter, sent):
     seen = sent.run(run)
     assert seen.sequences == [0, 1, 2, 3, 4, 5]
     assert seen.end["execution_status"] == "completed"
+
+
+def test_threads_that_end_a_call_together_emit_one_end(meter, sent):
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with meter.run("a") as run, ThreadPoolExecutor(4) as threads:
+            calls = [c for _ in range(500) for c in (run.model_call("p", "m"), run.tool_call())]
+            list(threads.map(lambda _: [call.end() for call in calls], range(4)))
+    finally:
+        sys.setswitchinterval(interval)
+    assert sent.run(run).sequences == list(range(2002))
 
 
 def test_a_retry_can_stay_in_its_iteration(meter, sent):
