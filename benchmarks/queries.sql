@@ -33,7 +33,7 @@ SELECT
 FROM plan, generate_series(1, 5) AS number, LATERAL (SELECT (n % 12 + number / 4) % 8) AS c (choice);
 
 INSERT INTO runmeter.calls (
-    run_key, cost_pico_usd, price_version, price_key, input_tokens, output_tokens, sequence,
+    run_key, small_cost_pico_usd, price_version, price_key, input_tokens, output_tokens, sequence,
     iteration, at_ms, duration_ms, number, provider, model, stop_reason
 )
 SELECT
@@ -84,15 +84,15 @@ SELECT
     'not_run', 5, 5, 0, 0, gaps, usage_status, cost_status, trace_status
 FROM totals;
 
--- The layout is that of stream_processors/fold/steps.py.
+-- Each call's model_call step, in the layout of stream_processors/fold/rows.py.
 INSERT INTO runmeter.steps (run_key, first_sequence, last_sequence, packed)
-SELECT key, 0, 11, (
+SELECT key, 1, 9, (
     SELECT string_agg(
-        int4send(step) || substr('\x000102010201020102010208'::bytea, step + 1, 1)
-            || int4send(least((step + 1) / 2, 5)) || int8send(started_at_ms + step * 1000),
+        int4send(step) || '\x00'::bytea || int4send((step + 1) / 2)
+            || int8send(started_at_ms + step * 1000),
         ''
     )
-    FROM generate_series(0, 11) AS step
+    FROM generate_series(1, 9, 2) AS step
     WHERE step <> 1 OR gaps = 0
 )
 FROM plan;

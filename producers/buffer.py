@@ -4,7 +4,7 @@ import threading
 from typing import Any
 
 from runmeter.contract.limits import MAX_SEQUENCE
-from runmeter.contract.wire import Call, End, Segment, Start, Step
+from runmeter.contract.wire import End, Start, Step
 
 # What the objects take in memory, rounded up. Text comes on top.
 STEP_BYTES = 160
@@ -14,8 +14,10 @@ TEXT_BYTES = 80
 CHARACTER_BYTES = 4
 _STEP_FIELDS = 4
 
-# The events that a full buffer keeps for longest.
-Vital = Start | Call | End
+# A call's or a segment's, by name. The sender puts them in order, to spare the agent's thread.
+Fields = dict[str, Any]
+# The events that a full buffer keeps for longest: starts, calls and ends.
+Vital = Start | Fields | End
 
 
 class Lane:
@@ -32,7 +34,7 @@ class Lane:
         "vitals",
     )
 
-    def __init__(self, header: Segment, header_bytes: int) -> None:
+    def __init__(self, header: Fields, header_bytes: int) -> None:
         self.header = header
         self.header_bytes = header_bytes
         # Their fields in one row, so that the collector has no tuples to count and visit.

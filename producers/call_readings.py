@@ -4,8 +4,9 @@ from collections import OrderedDict
 from dataclasses import replace
 from typing import get_args
 
-from runmeter.contract.wire import Call, StopReason
+from runmeter.contract.wire import StopReason
 from runmeter.errors import InvalidUsage
+from runmeter.producers.buffer import Fields
 from runmeter.producers.endings import execution_status
 from runmeter.producers.faults import warn
 from runmeter.producers.readers import Reading, StreamReader
@@ -54,10 +55,10 @@ def as_part_of(whole: Reading, extra: Reading) -> Reading:
     return replace(extra, model=extra.model or whole.model, service_tier=tier)
 
 
-def add_reading(call: Call, reading: Reading) -> None:
+def add_reading(call: Fields, reading: Reading) -> None:
     try:
         # Checked again, as a framework's integration may have built the reading itself.
-        call.update(Usage(**reading.counts)._counts)  # type: ignore[typeddict-item]
+        call.update(Usage(**reading.counts)._counts)
     except InvalidUsage:
         warn("A response's token counts were not valid, so its call is unreported.")
     if reading.model:

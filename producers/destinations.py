@@ -1,7 +1,6 @@
 """Where records go: to Kafka, or in direct mode straight into PostgreSQL."""
 
 import re
-from collections.abc import Callable
 from typing import Protocol
 from urllib.parse import parse_qs, urlsplit
 
@@ -35,7 +34,7 @@ class Direct:
     def __init__(self, settings: Settings) -> None:
         with needs_extra("postgres"):
             from runmeter.sinks.database import Database
-            from runmeter.stream_processors.decode import Batch, Message, decode
+            from runmeter.stream_processors.decode import Message
             from runmeter.stream_processors.ingest import Ingest
 
         url = settings.url.get_secret_value() if settings.url else ""
@@ -46,10 +45,10 @@ class Direct:
             )
         self._database = Database(url)
         self._ingest = Ingest(self._database)
-        self._decode: Callable[[bytes], Batch] = lambda record: decode([Message(record)])
+        self._message = Message
 
     async def send(self, producer_id: str, record: bytes) -> None:
-        await self._ingest.store(self._decode(record))
+        await self._ingest.store([self._message(record)])
 
     async def close(self) -> None:
         await self._database.close()

@@ -6,7 +6,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Self, overload
 
 from runmeter.contract.limits import MAX_SEQUENCE
-from runmeter.contract.wire import Call
+from runmeter.producers.buffer import Fields
 from runmeter.producers.call_readings import (
     add_reading,
     as_part_of,
@@ -226,7 +226,7 @@ class ModelCall(Block):
         error: BaseException | None,
         at_ms: int,
     ) -> None:
-        call: Call = {
+        call: Fields = {
             "sequence": 0,
             "iteration": self._iteration,
             "at_ms": at_ms,
@@ -240,7 +240,7 @@ class ModelCall(Block):
         if error is not None:
             call["stop_reason"] = stop_reason_of(error)
         if isinstance(result, Usage):
-            call.update(result._counts)  # type: ignore[typeddict-item]
+            call.update(result._counts)
         elif result is not None:
             add_reading(call, result)
             text_length += len(call.get("response_model", ""))

@@ -8,7 +8,7 @@ from typing import Any
 from pydantic_core import to_json
 
 from runmeter.contract import limits
-from runmeter.contract.wire import Record, Step
+from runmeter.contract.wire import Call, Record, Segment, Step
 from runmeter.producers.buffer import Buffer, Lane, Vital
 from runmeter.producers.values import new_key, time_ms
 
@@ -93,15 +93,19 @@ def _sequence(event: Mapping[str, Any]) -> int:
 
 
 def _serialise(lane: Lane, steps: list[Step], vitals: list[Vital]) -> bytes:
-    segment: dict[str, Any] = {**lane.header}
-    calls = []
+    segment: dict[str, Any] = {**lane.header, "steps": steps}
+    calls = segment["calls"] = []
     for event in vitals:
         if "number" in event:
-            calls.append(event)
+            calls.append(_as_array(Call, event))
         else:
             segment["end" if "sequence" in event else "start"] = event
-    if steps:
-        segment["steps"] = steps
-    if calls:
-        segment["calls"] = calls
-    return to_json(segment)
+    return to_json(_as_array(Segment, segment))
+
+
+def _as_array(shape: type[Call | Segment], fields: Mapping[str, object]) -> list[object]:
+    """The wire's short form, in which what is absent at the end is left off."""
+    array = list(map(fields.get, shape._fields))
+    while array[-1] is None:
+        array.pop()
+    return array

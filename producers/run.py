@@ -51,7 +51,7 @@ class Run:
     @property
     def key(self) -> str:
         """The run's `run_key` in the database. A root's key is also its turn's `id`."""
-        return self._trace.header["run_key"]
+        return str(self._trace.header["run_key"])
 
     @property
     def usage(self) -> RunUsage:

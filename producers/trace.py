@@ -4,8 +4,8 @@ import threading
 from typing import TYPE_CHECKING
 
 from runmeter.contract.limits import MAX_SEQUENCE
-from runmeter.contract.wire import Call, End, Parent, PlainStepType, Segment, Start
-from runmeter.producers.buffer import CHARACTER_BYTES, LANE_BYTES, VITAL_BYTES, Buffer, Lane
+from runmeter.contract.wire import Call, End, Parent, PlainStepType, Start
+from runmeter.producers.buffer import CHARACTER_BYTES, LANE_BYTES, VITAL_BYTES, Buffer, Fields, Lane
 from runmeter.producers.turn import Turn, text_bytes
 from runmeter.producers.values import new_key
 from runmeter.stream_processors.fold.totals import RunUsage, Totals, price_call
@@ -44,7 +44,7 @@ class Trace(Lane):
         at_ms: int,
         prices: "PriceSchedule | None",
     ) -> None:
-        header: Segment = {
+        header: Fields = {
             "run_key": new_key(),
             "root_started_at_ms": turn["root_started_at_ms"],
             "agent": agent,
@@ -62,7 +62,7 @@ class Trace(Lane):
         self.iteration = self._iterations = 0
         self._model_calls = self._tool_calls = self._children = 0
         self._prices = prices
-        self._untotalled: list[Call] = []
+        self._untotalled: list[Fields] = []
         self._totals: Totals | None = None
         self._totalling = threading.RLock()
         start: Start = {**turn["attribution"], "at_ms": at_ms}
@@ -91,7 +91,7 @@ class Trace(Lane):
             buffer.add_step(self, (sequence, "model_call", iteration, at_ms))
         return number, iteration
 
-    def finish_call(self, call: Call, text_length: int) -> None:
+    def finish_call(self, call: Fields, text_length: int) -> None:
         """Give the call its sequence, and emit it."""
         buffer = self.buffer
         with buffer.lock:
@@ -137,6 +137,6 @@ class Trace(Lane):
             empty = Totals()
             totals = self._totals = self._totals or empty
             while self._untotalled:
-                call = self._untotalled.pop()
+                call = Call(**self._untotalled.pop())
                 totals.add_call(call, price_call(call, self._prices)[0])
             return totals

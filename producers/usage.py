@@ -1,11 +1,26 @@
 """Token counts that the application states itself."""
 
 from operator import index
-from typing import Any, cast
+from typing import Any, TypedDict, cast
 
 from runmeter.contract.limits import MAX_SEQUENCE, MAX_TOKENS
-from runmeter.contract.wire import Counts
 from runmeter.errors import InvalidUsage
+
+
+class Counts(TypedDict, total=False):
+    """The counts of a call that were reported, by their names on the wire."""
+
+    input_tokens: int
+    output_tokens: int
+    cache_read_tokens: int
+    cache_write_tokens: int
+    cache_write_1h_tokens: int
+    reasoning_tokens: int
+    input_audio_tokens: int
+    cache_read_audio_tokens: int
+    output_audio_tokens: int
+    web_searches: int
+
 
 _FIELDS = tuple(Counts.__annotations__)
 

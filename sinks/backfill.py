@@ -9,12 +9,13 @@ from runmeter.pricing import Price, PriceHistory, PriceSchedule
 from runmeter.sinks.database import Connection, Database
 from runmeter.sinks.migrations import require_current_schema
 from runmeter.sinks.price_registry import PriceRegistry
-from runmeter.sinks.tables import RUNS, TURNS, call_from_row
+from runmeter.sinks.tables import RUNS, TURNS
 from runmeter.sinks.writer import write_spend
 from runmeter.sql import query
-from runmeter.stream_processors.fold.batch import schedule_of
+from runmeter.stream_processors.fold.rows import call_from_row, call_row
 from runmeter.stream_processors.fold.spend import Spend, SpendBySlice, slice_of
 from runmeter.stream_processors.fold.state import TurnState
+from runmeter.stream_processors.fold.turns import schedule_of
 
 
 @dataclass
@@ -68,12 +69,13 @@ async def _price_page(
     for row in rows:
         call, run = call_from_row(row), runs[row["run_key"]]
         turn = turns[run.root_id]
-        version, (cost, price_key, missing_rate) = _price(call, turn, prices, schedule)
+        version, price = _price(call, turn, prices, schedule)
+        cost, _, missing_rate = price
         if missing_rate != row["missing_rate"]:
-            calls.append((run.run_key, call["sequence"], cost, price_key, missing_rate, version))
+            calls.append(call_row(run.run_key, version, price, call)[:7])
         if cost is None:
-            model = call.get("response_model") or call["model"]
-            result.unpriced[call["provider"], model, missing_rate or ""] += 1
+            model = call.response_model or call.model
+            result.unpriced[call.provider, model, missing_rate or ""] += 1
             continue
         for totals in (run, turn, spend[slice_of(call, run, turn)]):
             totals.add_late_price(cost)

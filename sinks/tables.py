@@ -3,11 +3,9 @@
 from collections.abc import Collection, Iterable
 from dataclasses import fields
 from operator import attrgetter
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, Generic, TypeVar
 
-from runmeter.contract.wire import Call
 from runmeter.sinks.database import Connection
-from runmeter.stream_processors.fold.batch import CALL_FIELDS
 from runmeter.stream_processors.fold.state import RunState, TurnState
 
 State = TypeVar("State", RunState, TurnState)
@@ -37,8 +35,9 @@ class StateTable(Generic[State]):
             state.known_cost_pico_usd = int(state.known_cost_pico_usd)
         return states
 
-    async def insert(self, connection: Connection, states: Iterable[State]) -> None:
-        await copy_rows(connection, self._name, list(map(self._row, states)))
+    async def insert(self, connection: Connection, states: list[State]) -> None:
+        if states:
+            await copy_rows(connection, self._name, map(self._row, states))
 
     async def update(self, connection: Connection, states: Iterable[State]) -> None:
         if rows := list(map(self._row, states)):
@@ -50,11 +49,5 @@ TURNS = StateTable("turns", "id", TurnState, lock="ORDER BY id FOR UPDATE")
 RUNS = StateTable("runs", "run_key", RunState)
 
 
-async def copy_rows(connection: Connection, table: str, rows: list[tuple[Any, ...]]) -> None:
-    if rows:
-        await connection.copy_records_to_table(table, records=rows, schema_name="runmeter")
-
-
-def call_from_row(row: Any) -> Call:
-    """The event that a row of `calls` was made from."""
-    return cast(Call, {name: row[name] for name in CALL_FIELDS if row[name] is not None})
+async def copy_rows(connection: Connection, table: str, rows: Iterable[tuple[Any, ...]]) -> None:
+    await connection.copy_records_to_table(table, records=rows, schema_name="runmeter")

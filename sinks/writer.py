@@ -5,12 +5,13 @@ from datetime import UTC, datetime
 from operator import attrgetter
 
 from runmeter.sinks.database import Connection, Contended
-from runmeter.sinks.loader import deleted_turns
+from runmeter.sinks.loader import deletions_among
 from runmeter.sinks.tables import RUNS, TURNS, copy_rows
 from runmeter.sql import query
-from runmeter.stream_processors.decode import Batch, Reject
-from runmeter.stream_processors.fold.batch import Changes, Stored
+from runmeter.stream_processors.batch import Batch
+from runmeter.stream_processors.decode import Reject
 from runmeter.stream_processors.fold.spend import QUARTER_HOUR_MS, Spend, SpendBySlice
+from runmeter.stream_processors.fold.turns import Changes, Stored
 
 _SUMS = [field.name for field in fields(Spend)]
 _sums_of = attrgetter(*_SUMS)
@@ -26,15 +27,17 @@ async def write_turns(connection: Connection, stored: Stored, changes: Changes) 
     # meanwhile, this raises Contended and the batch is folded again.
     new = [changes.turns[key] for key in sorted(changes.turns.keys() - stored.turns.keys())]
     await TURNS.insert(connection, new)
-    if await deleted_turns(connection, {turn.id: turn.started_at_ms for turn in new}):
+    deletions = await deletions_among(connection, [turn.id for turn in new])
+    if deletions != stored.deletions and any(deletions.cover(t.id, t.started_at_ms) for t in new):
         raise Contended("A turn was added and deleted since this batch found it absent.")
     await TURNS.update(connection, (t for t in changes.turns.values() if t.id in stored.turns))
 
     runs = changes.runs.values()
-    await RUNS.insert(connection, (run for run in runs if run.run_key not in stored.runs))
+    await RUNS.insert(connection, [run for run in runs if run.run_key not in stored.runs])
     await RUNS.update(connection, (run for run in runs if run.run_key in stored.runs))
-    await copy_rows(connection, "calls", changes.calls)
-    await copy_rows(connection, "steps", changes.steps)
+    for table, rows in ("calls", changes.calls), ("steps", changes.steps):
+        if rows:
+            await copy_rows(connection, table, rows)
 
 
 async def write_rejects(connection: Connection, rejects: list[Reject], now_ms: int) -> None:

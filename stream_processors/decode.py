@@ -1,6 +1,5 @@
 """From bytes to validated records. What is refused is described, never quoted."""
 
-from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -10,14 +9,16 @@ from pydantic_core import from_json, to_json
 from runmeter.contract import wire
 from runmeter.contract.limits import MAX_RECORD_BYTES, MAX_SEGMENTS, WIRE_VERSION
 
-_validate_record = TypeAdapter(wire.Record).validate_json
-_validate_segment = TypeAdapter(wire.Segment).validate_json
+_validate_record = TypeAdapter(wire.Record).validator.validate_json
+_validate_segment = TypeAdapter(wire.Segment, config=wire.CLOSED).validator.validate_json
 
 _FIELD_NAMES = {
     name
     for shape in (wire.Record, wire.Segment, wire.Parent, wire.Pin, wire.Start, wire.Call, wire.End)
     for name in shape.__annotations__
 }
+# Where in an error's path an array's position may stand, under which list, and its fields.
+_ARRAYS = ((2, "segments", wire.Segment._fields), (4, "calls", wire.Call._fields))
 _REASONS = {"extra_forbidden": "unknown_field", "missing": "missing_field"}
 
 
@@ -49,47 +50,36 @@ class Reject(NamedTuple):
         return f"{self.run_key}/{self.sequence}" if self.run_key else self.message.position
 
 
-class Batch(NamedTuple):
-    records: list[tuple[Message, wire.Record]]
-    rejects: list[Reject]
-
-
-def decode(messages: Iterable[Message]) -> Batch:
-    batch = Batch([], [])
-    for message in messages:
-        if not message.value:
-            batch.rejects.append(Reject(message, "empty"))
-        elif len(message.value) > MAX_RECORD_BYTES:
-            batch.rejects.append(Reject(message, "too_large"))
-        else:
-            try:
-                batch.records.append((message, _validate_record(message.value)))
-            except ValidationError as error:
-                _refuse(message, message.value, error, batch)
-    return batch
-
-
-def _refuse(message: Message, value: bytes, error: ValidationError, batch: Batch) -> None:
+def decode(message: Message) -> tuple[wire.Record | None, Reject | None]:
+    """Both are there if only some of the record's segments are bad."""
+    if not message.value:
+        return None, Reject(message, "empty")
+    if len(message.value) > MAX_RECORD_BYTES:
+        return None, Reject(message, "too_large")
     try:
-        parsed = from_json(value, allow_inf_nan=False)
+        return _validate_record(message.value), None
+    except ValidationError as error:
+        reject = Reject(message, *_describe(error))
+    try:
+        parsed = from_json(message.value, allow_inf_nan=False)
     except ValueError:
-        batch.rejects.append(Reject(message, "not_json"))
-        return
+        return None, Reject(message, "not_json")
     version = parsed.get("version") if isinstance(parsed, dict) else None
     if isinstance(version, int) and version > WIRE_VERSION:
-        batch.rejects.append(Reject(message, "newer_version", "version"))
-        return
-    batch.rejects.append(Reject(message, *_describe(error)))
-    if record := _without_bad_segments(parsed):
-        batch.records.append((message, record))
+        return None, Reject(message, "newer_version", "version")
+    return _without_bad_segments(parsed), reject
 
 
 def _describe(error: ValidationError) -> tuple[str, str | None]:
     problem = error.errors(include_url=False, include_context=False, include_input=False)[0]
     kind = problem["type"]
     reason = _REASONS.get(kind) or ("wrong_type" if kind.endswith("_type") else "invalid_value")
+    path = list(problem["loc"])
+    for depth, name, fields in _ARRAYS:
+        if len(path) > depth and path[depth - 2] == name:
+            path[depth] = dict[str | int, str](enumerate(fields)).get(path[depth], path[depth])
     # The path can hold an unknown key or a label's name, and either could be content.
-    return reason, ".".join(str(part) for part in problem["loc"] if part in _FIELD_NAMES) or None
+    return reason, ".".join(str(part) for part in path if part in _FIELD_NAMES) or None
 
 
 def _without_bad_segments(parsed: object) -> wire.Record | None:
@@ -100,7 +90,7 @@ def _without_bad_segments(parsed: object) -> wire.Record | None:
     if not isinstance(segments, list) or len(segments) > MAX_SEGMENTS:
         return None
     try:
-        record = _validate_record(to_json(parsed | {"segments": []}))
+        record: wire.Record = _validate_record(to_json(parsed | {"segments": []}))
     except ValidationError:
         return None
     for segment in segments:

@@ -1,103 +1,146 @@
-"""The batch step, for the worker and direct mode alike: lock, load, fold, write, commit."""
+"""The batch step, for the worker and direct mode alike: decode, lock, load, fold, write, commit."""
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
-from contextlib import AsyncExitStack, suppress
-from typing import NamedTuple
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from time import monotonic
+from typing import NamedTuple, TypeVar
 
 from runmeter.sinks import writer
 from runmeter.sinks.database import Connection, Contended, Database, Refused
 from runmeter.sinks.loader import lock_and_load
 from runmeter.sinks.migrations import require_current_schema
 from runmeter.sinks.price_registry import PriceRegistry
-from runmeter.stream_processors.decode import Batch, Reject
-from runmeter.stream_processors.fold.batch import Changes, fold
+from runmeter.stream_processors.batch import Batch
+from runmeter.stream_processors.decode import Message, Reject
+from runmeter.stream_processors.fold.state import RunState
+from runmeter.stream_processors.fold.turns import Changes, Fold
 
 _ATTEMPTS_WHEN_CONTENDED = 5
+_PAUSE_INTERVAL_S = 0.001
 
 log = logging.getLogger("runmeter")
 
+T = TypeVar("T")
+Earlier = asyncio.Task[None]
 Epilogue = Callable[[Connection], Awaitable[None]]
 
 
-class Ingested(NamedTuple):
-    """What a batch added. The rest of its events were duplicates, or belong to deleted turns."""
+@dataclass
+class Ingested:
+    """What came of a batch."""
 
-    events: int
-    calls_without_price: int
-    rejects: list[Reject]
+    events: int = 0
+    # Duplicates, conflicts, and events of deleted turns.
+    events_left_out: int = 0
+    calls_without_price: int = 0
+    rejects: list[Reject] = field(default_factory=list)
+    # Of all runs that had a segment in it, whether or not that was news.
+    run_keys: list[str] = field(default_factory=list)
+    changed_runs: list[RunState] = field(default_factory=list)
+
+    def add(self, changes: Changes, run_keys: list[str]) -> None:
+        self.events += sum(changes.events_by_producer.values())
+        self.events_left_out += changes.events_left_out
+        self.calls_without_price += sum(s.calls_without_price for s in changes.spend.values())
+        self.rejects += changes.rejects
+        self.run_keys += run_keys
+        self.changed_runs += changes.runs.values()
+
+
+class _Part(NamedTuple):
+    """What one transaction stores: a whole batch, unless PostgreSQL refused that."""
+
+    messages: Sequence[Message]
+    after: Sequence[Earlier] = ()
+    epilogue: Epilogue | None = None
+    refusals: Sequence[Reject] = ()
 
 
 class Ingest:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._prices = PriceRegistry()
-        # Staggers batches that are stored side by side: one folds while another's spend is added.
-        self._folding = asyncio.Lock()
+        self._computing = asyncio.Lock()
 
-    async def store(self, batch: Batch, epilogue: Epilogue | None = None) -> Ingested:
+    async def store(
+        self,
+        messages: Sequence[Message],
+        *,
+        after: Sequence[Earlier] = (),
+        epilogue: Epilogue | None = None,
+    ) -> Ingested:
         """Store a batch, or raise Unavailable. Either way, storing it again changes nothing more.
 
-        `epilogue` runs at the end of the transaction that completes the batch.
+        It is decoded at once, and written `after` those tasks have succeeded. `epilogue` runs at
+        the end of the transaction that completes the batch.
         """
-        committed = await self._isolating_refusals(batch, epilogue)
-        rejects = [reject for changes in committed for reject in changes.rejects]
-        if rejects:
-            first = rejects[0]
+        ingested = Ingested()
+        await self._isolating_refusals(_Part(messages, after, epilogue), ingested)
+        if ingested.rejects:
+            first = ingested.rejects[0]
             log.warning(
                 "op=usage_persist status=rejected count=%d reason=%s fields=%s position=%s",
-                *(len(rejects), first.reason, first.fields, first.message.position),
+                *(len(ingested.rejects), first.reason, first.fields, first.message.position),
             )
-        return Ingested(
-            events=sum(changes.events_by_producer.total() for changes in committed),
-            calls_without_price=sum(
-                spend.calls_without_price
-                for changes in committed
-                for spend in changes.spend.values()
-            ),
-            rejects=rejects,
-        )
+        return ingested
 
-    async def _isolating_refusals(self, batch: Batch, epilogue: Epilogue | None) -> list[Changes]:
-        """Halve a batch that PostgreSQL refuses, until the record at fault stands alone."""
+    async def _isolating_refusals(self, part: _Part, ingested: Ingested) -> None:
+        """Halve what PostgreSQL refuses, until the record at fault stands alone."""
         try:
-            return [await self._despite_contention(batch, epilogue)]
+            return await self._despite_contention(part, ingested)
         except Refused:
-            if not batch.records:
+            if not part.messages:
                 raise
-        if len(batch.records) == 1:
-            refusal = Reject(batch.records[0][0], "refused_by_database")
-            return await self._isolating_refusals(Batch([], [*batch.rejects, refusal]), epilogue)
-        middle = len(batch.records) // 2
-        return [
-            *await self._isolating_refusals(Batch(batch.records[:middle], []), None),
-            *await self._isolating_refusals(Batch(batch.records[middle:], batch.rejects), epilogue),
-        ]
+        if middle := len(part.messages) // 2:
+            await self._isolating_refusals(_Part(part.messages[:middle]), ingested)
+            rest = part._replace(messages=part.messages[middle:])
+        else:
+            refusal = Reject(part.messages[0], "refused_by_database")
+            rest = part._replace(messages=(), refusals=[refusal])
+        return await self._isolating_refusals(rest, ingested)
 
-    async def _despite_contention(self, batch: Batch, epilogue: Epilogue | None) -> Changes:
+    async def _despite_contention(self, part: _Part, ingested: Ingested) -> None:
         for _ in range(_ATTEMPTS_WHEN_CONTENDED - 1):
             with suppress(Contended):
-                return await self._transact(batch, epilogue)
-        return await self._transact(batch, epilogue)
+                return await self._transact(part, ingested)
+        return await self._transact(part, ingested)
 
-    async def _transact(self, batch: Batch, epilogue: Epilogue | None) -> Changes:
+    async def _transact(self, part: _Part, ingested: Ingested) -> None:
         """A crash anywhere in here leaves nothing behind; after the commit, only duplicates."""
-        async with AsyncExitStack() as transaction:
-            async with self._folding:
-                connection = await transaction.enter_async_context(self._database.writing())
-                await require_current_schema(connection)
-                prices = await self._prices.history(connection)
-                stored = await lock_and_load(connection, batch)
-                now_ms = await connection.fetchval("SELECT runmeter.now_ms()")
+        # The fold uses a batch up, so each attempt decodes its own.
+        batch = Batch()
+        await self._compute(batch.add, part.messages)
+        run_keys = [arrival.run_key for arrival in batch.arrivals.values()]
+        await asyncio.gather(*part.after)
 
-                changes = fold(batch, stored, prices, now_ms)
-                changes.rejects += batch.rejects
+        async with self._database.writing() as connection:
+            await require_current_schema(connection)
+            prices = await self._prices.history(connection)
+            stored = await lock_and_load(connection, batch.arrivals.values())
+            now_ms = await connection.fetchval("SELECT runmeter.now_ms()")
 
-                await writer.write_turns(connection, stored, changes)
-                await writer.write_rejects(connection, changes.rejects, now_ms)
-                await writer.write_ledger(connection, batch, changes, now_ms)
+            fold = Fold(stored, prices, now_ms)
+            await self._compute(fold.add, batch.take_arrivals())
+            changes = fold.changes
+            changes.rejects += [*batch.rejects, *part.refusals]
+
+            await writer.write_turns(connection, stored, changes)
+            await writer.write_rejects(connection, changes.rejects, now_ms)
+            await writer.write_ledger(connection, batch, changes, now_ms)
             await writer.write_spend(connection, changes.spend)
-            if epilogue:
-                await epilogue(connection)
-        return changes
+            if part.epilogue:
+                await part.epilogue(connection)
+        ingested.add(changes, run_keys)
+
+    async def _compute(self, step: Callable[[T], None], items: Iterable[T]) -> None:
+        """One batch computes at a time, with pauses in which another sends its next statement."""
+        async with self._computing:
+            pause_at = monotonic() + _PAUSE_INTERVAL_S
+            for item in items:
+                step(item)
+                if monotonic() > pause_at:
+                    await asyncio.sleep(0)
+                    pause_at = monotonic() + _PAUSE_INTERVAL_S

@@ -1,6 +1,5 @@
 """The benchmarks' machinery at a tiny size. No test here looks at a speed."""
 
-import json
 from collections import Counter
 from itertools import islice
 
@@ -15,6 +14,7 @@ from benchmarks.pipeline import WARM_UP, Pipeline
 from benchmarks.report import Comparison, Target, comparisons
 from benchmarks.shapes import BURST, INTERLEAVED, SMALL, records
 from benchmarks.workload import WrongTotals, plans, totals_of
+from tests.published import by_name
 
 
 @pytest.fixture
@@ -44,15 +44,16 @@ def test_a_record_has_the_stated_events_of_each_run(shape):
 
 def test_interleaved_has_5000_runs_open_in_50_producers():
     latest = dict(islice(records(plans(5000), INTERLEAVED), 500))
-    segments = [segment for value in latest.values() for segment in json.loads(value)["segments"]]
+    segments = [segment for value in latest.values() for segment in by_name(value)["segments"]]
     assert len(latest) == 50
     assert len({segment["run_key"] for segment in segments}) == 5000
 
 
 @pytest.mark.parametrize(
-    ("contestant", "calls"), [(Pipeline, "runmeter.calls"), (Handwritten, "calls")]
+    ("contestant", "calls", "cost"),
+    [(Pipeline, "runmeter.calls", "small_cost_pico_usd"), (Handwritten, "calls", "cost_pico_usd")],
 )
-def test_totals_are_checked_and_one_wrong_pico_dollar_is_found(lab, contestant, calls):
+def test_totals_are_checked_and_one_wrong_pico_dollar_is_found(lab, contestant, calls, cost):
     runs = list(plans(30))
     backlog = list(contestant.encode(runs, INTERLEAVED))
     with contestant.new(lab) as pipeline:
@@ -64,8 +65,7 @@ def test_totals_are_checked_and_one_wrong_pico_dollar_is_found(lab, contestant, 
         with pytest.raises(WrongTotals):
             pipeline.check(totals_of(WARM_UP, runs[1:]))
         pipeline.database.execute(
-            f"UPDATE {calls} SET cost_pico_usd = cost_pico_usd + 1"
-            f" WHERE ctid = (SELECT min(ctid) FROM {calls})"
+            f"UPDATE {calls} SET {cost} = {cost} + 1 WHERE ctid = (SELECT min(ctid) FROM {calls})"
         )
         with pytest.raises(WrongTotals, match="calls"):
             pipeline.check(totals_of(WARM_UP, runs))

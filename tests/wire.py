@@ -5,7 +5,7 @@ import time
 import uuid
 
 from runmeter.sinks.database import Database
-from runmeter.stream_processors.decode import Message, decode
+from runmeter.stream_processors.decode import Message
 from runmeter.stream_processors.ingest import Ingest
 
 
@@ -105,4 +105,4 @@ async def store(database_url, *values):
     """Ingest these records as one batch."""
     async with Database(database_url) as database:
         messages = [Message(value, "topic", 0, offset, 0) for offset, value in enumerate(values)]
-        return await Ingest(database).store(decode(messages))
+        return await Ingest(database).store(messages)

@@ -2,7 +2,7 @@
 
 from typing import cast
 
-from runmeter.contract.wire import Counts
+from runmeter.producers.usage import Counts
 
 
 def proven_counts(**counts: object) -> Counts:

@@ -4,8 +4,9 @@ from dataclasses import dataclass, field
 from typing import cast
 
 from runmeter.contract import limits
-from runmeter.contract.wire import Counts, StopReason
+from runmeter.contract.wire import StopReason
 from runmeter.producers.readers.fields import Unreadable
+from runmeter.producers.usage import Counts
 
 
 @dataclass(slots=True)

@@ -143,23 +143,15 @@ CREATE INDEX runs_by_finish ON runmeter.runs (finished_at_ms);
 
 CREATE TABLE runmeter.calls (
     run_key text COLLATE "C" NOT NULL,
-    cost_pico_usd numeric,
+    -- At most one is set. The second is for more than a bigint holds: about $9 million.
+    small_cost_pico_usd bigint,
+    huge_cost_pico_usd numeric,
     price_version integer,
     price_key text,
     -- Why a call with usage has no cost: the rate to add.
     missing_rate text,
 
     -- The event as it came.
-    input_tokens bigint,
-    output_tokens bigint,
-    cache_read_tokens bigint,
-    cache_write_tokens bigint,
-    input_audio_tokens bigint,
-    cache_write_1h_tokens bigint,
-    cache_read_audio_tokens bigint,
-    reasoning_tokens bigint,
-    output_audio_tokens bigint,
-    web_searches integer,
     sequence integer NOT NULL,
     iteration integer NOT NULL,
     at_ms bigint NOT NULL,
@@ -167,9 +159,19 @@ CREATE TABLE runmeter.calls (
     number integer NOT NULL,
     provider text NOT NULL,
     model text NOT NULL,
+    input_tokens bigint,
+    output_tokens bigint,
+    cache_read_tokens bigint,
+    cache_write_tokens bigint,
+    reasoning_tokens bigint,
     response_model text,
     stop_reason text,
     service_tier text,
+    cache_write_1h_tokens bigint,
+    input_audio_tokens bigint,
+    cache_read_audio_tokens bigint,
+    output_audio_tokens bigint,
+    web_searches integer,
     other_unit text,
     not_billed boolean,
     PRIMARY KEY (run_key, sequence)
@@ -177,7 +179,8 @@ CREATE TABLE runmeter.calls (
 CREATE INDEX calls_without_a_price ON runmeter.calls (run_key, sequence)
     WHERE missing_rate IS NOT NULL;
 
--- One row for all the steps of a run that a batch brought: a row for each would be most of the cost.
+-- One row for all the plain steps of a run that a batch brought: a row for each would be most of
+-- the cost. Calls are in their own table, and the last step is in the run's row.
 CREATE TABLE runmeter.steps (
     run_key text COLLATE "C" NOT NULL,
     first_sequence integer NOT NULL,

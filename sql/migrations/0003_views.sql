@@ -44,6 +44,14 @@ CREATE FUNCTION runmeter.outcome(execution_status text, verification_status text
         WHEN execution_status IS NOT NULL THEN 'ok'
     END;
 
+CREATE FUNCTION runmeter.last_step(execution_status text) RETURNS text
+    LANGUAGE sql IMMUTABLE PARALLEL SAFE
+    RETURN CASE runmeter.outcome(execution_status, NULL) WHEN 'ok' THEN 'finished' ELSE 'failed' END;
+
+CREATE FUNCTION runmeter.cost_pico_usd(call runmeter.calls) RETURNS numeric
+    LANGUAGE sql IMMUTABLE PARALLEL SAFE
+    RETURN coalesce(call.small_cost_pico_usd, call.huge_cost_pico_usd);
+
 -- The time from which a turn's retention counts.
 CREATE FUNCTION runmeter.retained_from_ms(turn runmeter.turns, counted_from text) RETURNS bigint
     LANGUAGE sql IMMUTABLE PARALLEL SAFE
@@ -93,7 +101,7 @@ COMMENT ON VIEW runmeter.run_summaries IS
 COMMENT ON COLUMN runmeter.run_summaries.gap_count IS 'Events of the run known to be missing.';
 COMMENT ON COLUMN runmeter.run_summaries.cost_micro_usd IS 'NULL unless cost_status is known.';
 
--- The layout is that of stream_processors/fold/steps.py.
+-- The layout is that of stream_processors/fold/rows.py.
 CREATE FUNCTION runmeter.unpack_steps(packed bytea)
     RETURNS TABLE (sequence integer, type text, iteration integer, at_ms bigint)
     LANGUAGE sql IMMUTABLE PARALLEL SAFE
@@ -101,8 +109,8 @@ BEGIN ATOMIC
     SELECT
         ('x' || encode(substr(bytes, place + 1, 4), 'hex'))::bit(32)::integer,
         (ARRAY[
-            'started', 'model_call', 'model_finished', 'tool_requested', 'tool_started',
-            'tool_completed', 'tool_failed', 'context_compressed', 'finished', 'failed'
+            'model_call', 'tool_requested', 'tool_started', 'tool_completed', 'tool_failed',
+            'context_compressed'
         ])[get_byte(bytes, place + 4) + 1],
         ('x' || encode(substr(bytes, place + 6, 4), 'hex'))::bit(32)::integer,
         ('x' || encode(substr(bytes, place + 10, 8), 'hex'))::bit(64)::bigint
@@ -113,11 +121,23 @@ END;
 
 CREATE VIEW runmeter.run_steps AS
 SELECT run.run_key, step.sequence, step.type, step.iteration, step.at_ms
-FROM runmeter.steps
-JOIN runmeter.runs AS run USING (run_key)
+FROM runmeter.runs AS run
 JOIN runmeter.kept_turns AS turn ON turn.id = run.root_id
-CROSS JOIN LATERAL runmeter.unpack_steps(steps.packed) AS step
-WHERE step.sequence > 0;
+CROSS JOIN LATERAL (
+    SELECT plain.*
+    FROM runmeter.steps, runmeter.unpack_steps(packed) AS plain
+    WHERE steps.run_key = run.run_key
+    UNION ALL
+    SELECT sequence, 'model_finished', iteration, at_ms
+    FROM runmeter.calls
+    WHERE calls.run_key = run.run_key
+    UNION ALL
+    SELECT
+        run.end_sequence, runmeter.last_step(run.execution_status), run.iterations,
+        run.finished_at_ms
+    WHERE run.end_sequence IS NOT NULL
+    ORDER BY sequence
+) AS step;
 COMMENT ON VIEW runmeter.run_steps IS 'One row for each step. A run''s steps count from 1.';
 
 CREATE VIEW runmeter.agent_usage_calls AS
@@ -147,9 +167,9 @@ SELECT
     call.cache_read_audio_tokens,
     call.output_audio_tokens,
     call.web_searches,
-    call.cost_pico_usd,
+    runmeter.cost_pico_usd(call),
     CASE
-        WHEN call.cost_pico_usd IS NOT NULL THEN 'known'
+        WHEN runmeter.cost_pico_usd(call) IS NOT NULL THEN 'known'
         WHEN call.missing_rate IS NOT NULL THEN 'unknown_price'
         ELSE 'unknown_usage'
     END AS cost_status,

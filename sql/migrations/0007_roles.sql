@@ -11,14 +11,10 @@ FROM runmeter.runs AS run
 JOIN runmeter.kept_turns AS turn ON turn.id = run.root_id;
 COMMENT ON VIEW runmeter.kept_runs IS 'Private: the runs that have not expired.';
 
-CREATE VIEW runmeter.kept_steps AS
-SELECT steps.*
-FROM runmeter.steps JOIN runmeter.kept_runs USING (run_key);
-COMMENT ON VIEW runmeter.kept_steps IS 'Private: the packed steps that have not expired.';
-
 CREATE VIEW runmeter.kept_calls AS
 SELECT
     call.*,
+    runmeter.cost_pico_usd(call),
     run.root_id,
     run.service,
     run.agent,

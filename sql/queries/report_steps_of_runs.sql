@@ -5,11 +5,9 @@ SELECT
     call.output_tokens, call.cache_read_tokens, call.cost_pico_usd, call.missing_rate
 FROM unnest($1::text[], $2::integer[], $3::integer[]) AS wanted (run_key, after, most)
 CROSS JOIN LATERAL (
-    SELECT step.*
-    FROM runmeter.kept_steps AS steps, runmeter.unpack_steps(packed) AS step
-    WHERE steps.run_key = wanted.run_key
-      AND steps.last_sequence > wanted.after
-      AND step.sequence > wanted.after
+    SELECT sequence, type, iteration, at_ms
+    FROM runmeter.run_steps AS step
+    WHERE step.run_key = wanted.run_key AND step.sequence > wanted.after
     ORDER BY step.sequence
     LIMIT wanted.most
 ) AS step

@@ -1,3 +1,5 @@
+-- The arguments are the first seven columns of the call's row.
 UPDATE runmeter.calls
-SET cost_pico_usd = $3, price_key = $4, missing_rate = $5, price_version = $6
-WHERE run_key = $1 AND sequence = $2 AND cost_pico_usd IS NULL
+SET (small_cost_pico_usd, huge_cost_pico_usd, price_version, price_key, missing_rate)
+    = ($2, $3, $4, $5, $6)
+WHERE run_key = $1 AND sequence = $7 AND runmeter.cost_pico_usd(calls) IS NULL

@@ -36,29 +36,29 @@ class Spend:
 
     def add_call(self, call: Call, cost_pico_usd: int | None) -> None:
         self.calls += 1
-        self.duration_ms += call["duration_ms"]
+        self.duration_ms += call.duration_ms
         if cost_pico_usd is not None:
             self.known_cost_pico_usd += cost_pico_usd
         elif is_reported(call):
             self.calls_without_price += 1
         else:
             self.calls_without_usage += 1
-        if call.get("stop_reason") == "error":
+        if call.stop_reason == "error":
             self.failed_calls += 1
-        if "input_tokens" in call:
-            self.input_tokens += call["input_tokens"]
+        if (tokens := call.input_tokens) is not None:
+            self.input_tokens += tokens
             self.input_samples += 1
-        if "output_tokens" in call:
-            self.output_tokens += call["output_tokens"]
+        if (tokens := call.output_tokens) is not None:
+            self.output_tokens += tokens
             self.output_samples += 1
-        if "cache_read_tokens" in call:
-            self.cache_read_tokens += call["cache_read_tokens"]
+        if (tokens := call.cache_read_tokens) is not None:
+            self.cache_read_tokens += tokens
             self.cache_read_samples += 1
-        if "cache_write_tokens" in call:
-            self.cache_write_tokens += call["cache_write_tokens"]
+        if (tokens := call.cache_write_tokens) is not None:
+            self.cache_write_tokens += tokens
             self.cache_write_samples += 1
-        if "reasoning_tokens" in call:
-            self.reasoning_tokens += call["reasoning_tokens"]
+        if (tokens := call.reasoning_tokens) is not None:
+            self.reasoning_tokens += tokens
             self.reasoning_samples += 1
 
     def add_late_price(self, cost_pico_usd: int) -> None:
@@ -72,10 +72,10 @@ SpendBySlice = defaultdict[Slice, Spend]
 
 def slice_of(call: Call, run: RunState, turn: TurnState) -> Slice:
     return (
-        call["at_ms"] // QUARTER_HOUR_MS,
+        call.at_ms // QUARTER_HOUR_MS,
         run.service,
         run.agent,
         turn.customer,
-        call["provider"],
-        call.get("response_model") or call["model"],
+        call.provider,
+        call.response_model or call.model,
     )

@@ -104,6 +104,7 @@ class TurnState(Totals):
 
     def count(self, run: RunState, sign: int = 1) -> None:
         """Add a settled run's share. With a sign of -1, take it out before the run changes."""
+        self.add_totals(run, sign)
         self.runs += sign
         self.expected_calls += sign * run.expected_calls
         if run.children:

@@ -11,6 +11,12 @@ UsageStatus = Literal["reported", "partial", "unavailable"]
 CostStatus = Literal["known", "unknown_usage", "unknown_price"]
 
 
+_TOKEN_KINDS = (
+    *("input_tokens", "output_tokens"),
+    *("cache_read_tokens", "cache_write_tokens", "reasoning_tokens"),
+)
+
+
 class RunUsage(NamedTuple):
     """The last eight columns of `run_summaries`."""
 
@@ -25,16 +31,16 @@ class RunUsage(NamedTuple):
 
 
 def is_reported(call: "Call") -> bool:
-    return "input_tokens" in call and "output_tokens" in call
+    return call.input_tokens is not None and call.output_tokens is not None
 
 
 def price_call(
     call: "Call", schedule: "PriceSchedule | None"
 ) -> tuple[int | None, str | None, str | None]:
     """A call's cost in pico-USD, the price key that it matched, and the rate that it lacks."""
-    if not is_reported(call):
+    if call.input_tokens is None or call.output_tokens is None:
         return None, None, None
-    if "not_billed" in call:
+    if call.not_billed:
         return 0, None, None
     if schedule is None:
         return None, None, "price version"
@@ -68,17 +74,26 @@ class Totals:
         elif is_reported(call):
             self.reported_calls += 1
             self.unpriced_calls += 1
-        # Spelled out, because this runs twice for every call that the worker stores.
-        if "input_tokens" in call:
-            self.input_tokens = (self.input_tokens or 0) + call["input_tokens"]
-        if "output_tokens" in call:
-            self.output_tokens = (self.output_tokens or 0) + call["output_tokens"]
-        if "cache_read_tokens" in call:
-            self.cache_read_tokens = (self.cache_read_tokens or 0) + call["cache_read_tokens"]
-        if "cache_write_tokens" in call:
-            self.cache_write_tokens = (self.cache_write_tokens or 0) + call["cache_write_tokens"]
-        if "reasoning_tokens" in call:
-            self.reasoning_tokens = (self.reasoning_tokens or 0) + call["reasoning_tokens"]
+        # Spelled out, because this runs for every call that the worker stores.
+        if (tokens := call.input_tokens) is not None:
+            self.input_tokens = (self.input_tokens or 0) + tokens
+        if (tokens := call.output_tokens) is not None:
+            self.output_tokens = (self.output_tokens or 0) + tokens
+        if (tokens := call.cache_read_tokens) is not None:
+            self.cache_read_tokens = (self.cache_read_tokens or 0) + tokens
+        if (tokens := call.cache_write_tokens) is not None:
+            self.cache_write_tokens = (self.cache_write_tokens or 0) + tokens
+        if (tokens := call.reasoning_tokens) is not None:
+            self.reasoning_tokens = (self.reasoning_tokens or 0) + tokens
+
+    def add_totals(self, other: "Totals", sign: int) -> None:
+        self.calls += sign * other.calls
+        self.reported_calls += sign * other.reported_calls
+        self.unpriced_calls += sign * other.unpriced_calls
+        self.known_cost_pico_usd += sign * other.known_cost_pico_usd
+        for kind in _TOKEN_KINDS:
+            if (tokens := getattr(other, kind)) is not None:
+                setattr(self, kind, (getattr(self, kind) or 0) + sign * tokens)
 
     def add_late_price(self, cost_pico_usd: int) -> None:
         """A call that was added without a price has one now."""

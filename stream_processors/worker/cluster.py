@@ -25,7 +25,7 @@ from runmeter.errors import InvalidSettings, Unavailable
 from runmeter.kafka import client_options
 from runmeter.settings import Settings
 
-FETCH_BYTES = 5 * 2**20
+FETCH_BYTES = 6 * 2**20
 # A little less, so that a whole response fits in one fetch.
 _RESPONSE_BYTES = FETCH_BYTES - 2**18
 TIMEOUT_S = 15

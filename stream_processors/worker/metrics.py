@@ -8,17 +8,16 @@ from datetime import timedelta
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from runmeter.contract.wire import Segment
 from runmeter.errors import Unavailable
 from runmeter.sinks.database import Database
 from runmeter.sinks.offsets import Sighting
 from runmeter.status import LAYERS, read_loss
-from runmeter.stream_processors.decode import Batch
 from runmeter.stream_processors.ingest import Ingested
 from runmeter.stream_processors.worker.health import Health
 
 _LOSS_INTERVAL_S = 30
 _LOSS_WINDOW = timedelta(hours=1)
+_RUNS_PER_DELAY_SAMPLE = 20
 _DELAY_BUCKETS_S = (0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, 1800)
 _REJECT_REASONS = (
     *("empty", "too_large", "not_json", "newer_version", "unknown_field", "missing_field"),
@@ -50,7 +49,7 @@ class Metrics:
         self._gaps = gauge("gaps", "Gaps of the last hour, of unknown size too.", "layer")
         self._delay = Histogram(
             "runmeter_delay_seconds",
-            "From an event to its row, sampled once a record.",
+            "From an event to its row, sampled in each batch.",
             buckets=_DELAY_BUCKETS_S,
             registry=registry,
         )
@@ -59,18 +58,15 @@ class Metrics:
             self._rejects.labels(reason)
         self._partitions: set[tuple[str, int]] = set()
 
-    def observe_batch(self, batch: Batch, ingested: Ingested, records: int) -> None:
-        now, arrived = time.time(), 0
-        for _, record in batch.records:
-            if segments := record["segments"]:
-                arrived += sum(map(_count_events, segments))
-                self._delay.observe(
-                    max(now - _latest_ms(segments[0], record["sent_at_ms"]) / 1000, 0)
-                )
+    def observe_batch(self, ingested: Ingested, records: int) -> None:
+        now = time.time()
+        for run in ingested.changed_runs[::_RUNS_PER_DELAY_SAMPLE]:
+            if run.last_event_at_ms is not None:
+                self._delay.observe(max(now - run.last_event_at_ms / 1000, 0))
         self._batches.inc()
         self._records.inc(records)
         self._events.inc(ingested.events)
-        self._duplicates.inc(arrived - ingested.events)
+        self._duplicates.inc(ingested.events_left_out)
         self._unpriced.inc(ingested.calls_without_price)
         for reject in ingested.rejects:
             self._rejects.labels(reject.reason).inc()
@@ -96,14 +92,3 @@ class Metrics:
                     self._lost.labels(layer).set(sum(loss.missing or 0 for loss in of_layer))
                     self._gaps.labels(layer).set(sum(loss.gaps for loss in of_layer))
             await asyncio.sleep(_LOSS_INTERVAL_S)
-
-
-def _count_events(segment: Segment) -> int:
-    listed = len(segment.get("steps", ())) + len(segment.get("calls", ()))
-    return listed + ("start" in segment) + ("end" in segment)
-
-
-def _latest_ms(segment: Segment, otherwise_ms: int) -> int:
-    if "end" in segment:
-        return segment["end"]["at_ms"]
-    return steps[-1][3] if (steps := segment.get("steps")) else otherwise_ms

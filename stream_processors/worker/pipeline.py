@@ -1,7 +1,6 @@
 """From fetches to rows, for the worker and for replay."""
 
 import asyncio
-from collections import deque
 from collections.abc import AsyncIterable, Awaitable, Callable
 from functools import partial
 from typing import TypeVar
@@ -10,16 +9,14 @@ from runmeter.retries import until_available
 from runmeter.settings import Settings
 from runmeter.sinks.database import Database
 from runmeter.sinks.offsets import add_offsets
-from runmeter.stream_processors.decode import Batch, Message, decode
-from runmeter.stream_processors.ingest import Ingest, Ingested
+from runmeter.stream_processors.ingest import Earlier, Ingest, Ingested
 from runmeter.stream_processors.worker.reader import Fetch
 from runmeter.stream_processors.worker.summaries import Summaries
 
-_SLICE_BYTES = 2**18
-_PAUSE_S = 0.001
+_SIDE_BY_SIDE = 2
 
 T = TypeVar("T")
-Stored = Callable[[Fetch, Batch, Ingested], Awaitable[None]]
+Stored = Callable[[Fetch, Ingested], Awaitable[None]]
 
 
 class Pipeline:
@@ -34,14 +31,17 @@ class Pipeline:
         Two fetches of different partitions go side by side, as they would on two workers, so that
         one is folded while PostgreSQL writes the other.
         """
-        writing: deque[tuple[Fetch, asyncio.Task[None]]] = deque()
+        storing: dict[Earlier, Fetch] = {}
         try:
             async with asyncio.TaskGroup() as tasks:
                 async for fetch in fetches:
-                    batch = await _decode_with_pauses(fetch.messages)
-                    while len(writing) > 1 or (writing and not fetch.is_apart_from(writing[0][0])):
-                        await writing.popleft()[1]
-                    writing.append((fetch, tasks.create_task(self._store(fetch, batch, stored))))
+                    earlier = [t for t, other in storing.items() if fetch.must_follow(other)]
+                    task = tasks.create_task(self._store(fetch, earlier, stored))
+                    storing[task] = fetch
+                    task.add_done_callback(storing.pop)
+                    # A survey only waits, so one may come on top.
+                    while len(storing) >= _SIDE_BY_SIDE + any(f.survey for f in storing.values()):
+                        await asyncio.wait(storing, return_when=asyncio.FIRST_COMPLETED)
         except ExceptionGroup as group:
             raise group.exceptions[0] from None
         finally:
@@ -56,29 +56,15 @@ class Pipeline:
             )
         return result
 
-    async def _store(self, fetch: Fetch, batch: Batch, stored: Stored) -> None:
-        ingested = Ingested(0, 0, [])
+    async def _store(self, fetch: Fetch, earlier: list[Earlier], stored: Stored) -> None:
+        ingested = Ingested()
         if fetch.stretches:
             # 1. Rows and offsets commit together. After a crash here, the fetch comes again.
             offsets = partial(add_offsets, stretches=fetch.stretches)
-            ingested = await self.despite_outages(lambda: self._ingest.store(batch, offsets))
+            store = partial(self._ingest.store, fetch.messages, after=earlier, epilogue=offsets)
+            ingested = await self.despite_outages(store)
             # 2. After a crash here it comes again too, as duplicates, and is published then.
-            await self.despite_outages(lambda: self._summaries.publish(batch))
+            await self.despite_outages(partial(self._summaries.publish, ingested.run_keys))
         # 3. Only now may Kafka hear of it.
-        await stored(fetch, batch, ingested)
-
-
-async def _decode_with_pauses(messages: list[Message]) -> Batch:
-    """The pauses let the transaction in progress send its next statement."""
-    batch = Batch([], [])
-    start = size = 0
-    for end, message in enumerate(messages, 1):
-        size += len(message.value or b"")
-        if size >= _SLICE_BYTES or end == len(messages):
-            if start:
-                await asyncio.sleep(_PAUSE_S)
-            records, rejects = decode(messages[start:end])
-            batch.records.extend(records)
-            batch.rejects.extend(rejects)
-            start, size = end, 0
-    return batch
+        await asyncio.gather(*earlier)
+        await stored(fetch, ingested)

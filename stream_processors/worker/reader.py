@@ -14,6 +14,7 @@ from runmeter.errors import InvalidSettings
 from runmeter.sinks.offsets import Sighting, Stretch
 from runmeter.stream_processors.decode import Message
 from runmeter.stream_processors.worker.cluster import ACCESS_DENIED, FETCH_BYTES, describe_topics
+from runmeter.stream_processors.worker.rotation import Rotation
 from runmeter.stream_processors.worker.unpacking import unpack_by_record
 
 SURVEY_INTERVAL_S = 3
@@ -43,12 +44,16 @@ class Fetch:
     stuck: bool = False
     began_at: float = field(default_factory=time.monotonic)
 
-    def is_apart_from(self, other: "Fetch") -> bool:
-        """Whether the order of the two does not matter. A survey is about every partition."""
-        if self.survey or other.survey:
-            return False
-        return set(map(_partition_of, self.stretches)).isdisjoint(
-            map(_partition_of, other.stretches)
+    @property
+    def partitions(self) -> set[TopicPartition]:
+        return set(map(_partition_of, self.stretches))
+
+    def must_follow(self, earlier: "Fetch") -> bool:
+        """A survey judges all that came before it, and may wipe a truncated log's offsets."""
+        return (
+            bool(self.survey)
+            or any(sighting.truncated for sighting in earlier.survey)
+            or not self.partitions.isdisjoint(earlier.partitions)
         )
 
 
@@ -63,6 +68,7 @@ class Reader:
         consumer._fetcher._prefetch_backoff = _DAY_S
         self.positions: dict[TopicPartition, int] = {}
         self._consumer = consumer
+        self._rotation = Rotation(consumer)
         self._partitions = sorted(consumer.assignment())
         self._seeks = dict(starts or {})
         self._topic_ids: dict[str, str] = {}
@@ -149,10 +155,12 @@ class Reader:
 
     async def _read(self, fetch: Fetch) -> None:
         room_bytes, deadline = FETCH_BYTES, self._survey_at
+        only: set[TopicPartition] = set()
         try:
             while room_bytes > 0:
                 wait_s = max(deadline - time.monotonic(), 0)
                 records = await self._consumer.getmany(
+                    *only,
                     timeout_ms=min(wait_s, _WAIT_S) * 1000,
                     max_records=room_bytes // MAX_RECORD_BYTES + 1,
                 )
@@ -167,8 +175,8 @@ class Reader:
                         message = Message(r.value, r.topic, r.partition, r.offset, r.timestamp)
                         fetch.messages.append(message)
                 if room_bytes < FETCH_BYTES // 2:
-                    # Large enough. Waiting for another response would mix in another partition.
-                    deadline = 0
+                    # Large enough. With another partition mixed in, fewer could go beside it.
+                    deadline, only = 0, set(records)
         except OffsetOutOfRangeError:
             await self._cover(fetch)
             raise
@@ -179,6 +187,7 @@ class Reader:
             raise
         self._read_bytes += FETCH_BYTES - room_bytes
         await self._cover(fetch)
+        self._rotation.advance(fetch.partitions if only else set(), self.positions)
 
     async def _cover(self, fetch: Fetch) -> None:
         """Note the offsets that the fetch's records came from."""

@@ -10,7 +10,6 @@ from runmeter.errors import Unavailable
 from runmeter.settings import Settings
 from runmeter.sinks.database import Database
 from runmeter.sql import query
-from runmeter.stream_processors.decode import Batch
 from runmeter.stream_processors.ingest import Ingested
 from runmeter.stream_processors.worker.cluster import lone_consumer, partitions_of
 from runmeter.stream_processors.worker.pipeline import Pipeline
@@ -39,8 +38,8 @@ async def replay(
         await check_summary_topic(settings)
         pipeline = Pipeline(settings, database)
 
-        async def stored(fetch: Fetch, batch: Batch, ingested: Ingested) -> None:
-            accepted = {message.position for message, _ in batch.records}
+        async def stored(fetch: Fetch, ingested: Ingested) -> None:
+            accepted = {message.position for message in fetch.messages}
             accepted.difference_update(reject.id for reject in ingested.rejects)
             cleared = await pipeline.despite_outages(lambda: _clear_rejects(database, accepted))
             replayed.records += len(fetch.messages)

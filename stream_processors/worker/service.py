@@ -17,7 +17,6 @@ from runmeter.sinks.database import Database
 from runmeter.sinks.migrations import require_current_schema
 from runmeter.sinks.offsets import reconcile
 from runmeter.sinks.pruning import prune
-from runmeter.stream_processors.decode import Batch
 from runmeter.stream_processors.ingest import Ingested
 from runmeter.stream_processors.worker.faust_app import App
 from runmeter.stream_processors.worker.health import Health, serving, watch_progress
@@ -95,7 +94,7 @@ class Worker:
     async def _process(self, fetches: AsyncIterable[Fetch]) -> None:
         await self._pipeline.run(fetches, self._acknowledge)
 
-    async def _acknowledge(self, fetch: Fetch, batch: Batch, ingested: Ingested) -> None:
+    async def _acknowledge(self, fetch: Fetch, ingested: Ingested) -> None:
         next_offsets = {}
         if fetch.survey:
             next_offsets = await self._pipeline.despite_outages(partial(self._reconcile, fetch))
@@ -103,7 +102,7 @@ class Worker:
             if not fetch.stuck:
                 self._health.note_progress()
         else:
-            self._metrics.observe_batch(batch, ingested, len(fetch.messages))
+            self._metrics.observe_batch(ingested, len(fetch.messages))
         self._app.acknowledge(fetch, next_offsets)
 
     async def _reconcile(self, fetch: Fetch) -> dict[tuple[str, int], int]:

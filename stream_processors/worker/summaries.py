@@ -13,7 +13,6 @@ from runmeter.kafka import client_options
 from runmeter.settings import Settings
 from runmeter.sinks.database import Database
 from runmeter.sql import query
-from runmeter.stream_processors.decode import Batch
 from runmeter.stream_processors.worker.cluster import TIMEOUT_S
 
 
@@ -24,18 +23,15 @@ class Summaries:
         self._producer: AIOKafkaProducer | None = None
         self._sending = asyncio.Lock()
 
-    async def publish(self, batch: Batch) -> None:
+    async def publish(self, run_keys: Sequence[str]) -> None:
         """Publish each finished run of a stored batch, or raise Unavailable.
 
         Its duplicates count too: whoever stored them may have died before publishing.
         """
-        if not self._settings.summary_topic:
-            return
-        keys = {segment["run_key"] for _, record in batch.records for segment in record["segments"]}
-        if not keys:
+        if not (self._settings.summary_topic and run_keys):
             return
         async with self._database.reading() as connection:
-            rows = await connection.fetch(query("published_summaries"), list(keys))
+            rows = await connection.fetch(query("published_summaries"), run_keys)
         # Costs are whole numbers, which the driver gives as Decimals.
         summaries = [(row["run_key"], json.dumps(dict(row), default=int)) for row in rows]
         async with self._sending:

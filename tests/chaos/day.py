@@ -1,7 +1,6 @@
 """A bad day: scenes of faults on live traffic, then calm, then the audit."""
 
 import asyncio
-import json
 import random
 import re
 import time
@@ -11,6 +10,7 @@ from tests.chaos.auditor.audit import audit, fingerprint
 from tests.chaos.auditor.evidence import POISON_KEY, events_of
 from tests.chaos.faults import FAULTS
 from tests.chaos.proxy import Missed
+from tests.published import by_name
 
 MOST_AT_ONCE = 8
 
@@ -89,7 +89,7 @@ class Day:
             for records in life.records.values():
                 for key, value in records:
                     if value not in self._sizes and not key.startswith(POISON_KEY):
-                        self._sizes[value] = sum(1 for _ in events_of(json.loads(value)))
+                        self._sizes[value] = sum(1 for _ in events_of(by_name(value)))
         return sum(self._sizes.values())
 
     def _log(self, text):

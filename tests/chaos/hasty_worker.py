@@ -15,9 +15,9 @@ from runmeter.stream_processors.worker.pipeline import Pipeline
 store = Pipeline._store
 
 
-async def acknowledge_first(self, fetch, batch, acknowledge):
-    await acknowledge(fetch, batch, Ingested(0, 0, []))
-    await store(self, fetch, batch, lambda *_: asyncio.sleep(0))
+async def acknowledge_first(self, fetch, earlier, acknowledge):
+    await acknowledge(fetch, Ingested())
+    await store(self, fetch, earlier, lambda *_: asyncio.sleep(0))
 
 
 async def trust_kafka(connection, survey, **options):

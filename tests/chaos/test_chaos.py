@@ -61,8 +61,8 @@ def test_faults_leave_exact_totals_and_honest_gaps(bad_day):
 
 
 PLANTED = {
-    "agent_usage_calls": "UPDATE calls SET cost_pico_usd = cost_pico_usd + 1"
-    " WHERE ctid = (SELECT min(ctid) FROM calls WHERE cost_pico_usd > 0)",
+    "agent_usage_calls": "UPDATE calls SET small_cost_pico_usd = small_cost_pico_usd + 1"
+    " WHERE ctid = (SELECT min(ctid) FROM calls WHERE small_cost_pico_usd > 0)",
     "agent_usage_turns": "UPDATE turns SET known_cost_pico_usd = known_cost_pico_usd - 1"
     " WHERE id = (SELECT min(id) FROM turns WHERE known_cost_pico_usd > 0)",
     "spend": "UPDATE spend_quarters SET calls = calls + 1"
@@ -122,11 +122,13 @@ async def test_acknowledging_before_the_write_is_healed_by_stored_offsets_and_el
 def test_the_auditor_imports_nothing_of_the_product():
     imports = [
         name
-        for path in (HERE / "auditor").glob("*.py")
+        for path in (*(HERE / "auditor").glob("*.py"), HERE.parent / "published.py")
         for node in ast.walk(ast.parse(path.read_text()))
         if isinstance(node, ast.Import | ast.ImportFrom)
         for name in ([node.module] if hasattr(node, "module") else [a.name for a in node.names])
     ]
-    outside = {name for name in imports if not name.startswith("tests.chaos.auditor")}
+    outside = {
+        name for name in imports if not name.startswith(("tests.chaos.auditor", "tests.published"))
+    }
     assert "json" in outside
     assert outside <= sys.stdlib_module_names

@@ -7,9 +7,10 @@ from fractions import Fraction
 import pytest
 
 from runmeter.sinks.database import Database
-from runmeter.stream_processors.decode import Message, decode
+from runmeter.stream_processors.decode import Message
 from runmeter.stream_processors.ingest import Ingest
 from tests.ingest.checks import matches
+from tests.published import as_arrays
 from tests.wire import events, record, run, usage
 
 USD_PER_MILLION = {"gpt-4o": ("2.5", "10", "1.25"), "gpt-4o-mini": ("0.15", "0.6", None)}
@@ -93,11 +94,12 @@ async def test_any_delivery_gives_the_same_totals(seed, database_url, prices, ro
                 deliveries += [event] * rng.choice([1, 1, 1, 2, 3])
     if seed:
         rng.shuffle(deliveries)
-    messages = [Message(record(*segments)) for segments in cut(deliveries, rng, 20)]
+    values = [record(*segments) for segments in cut(deliveries, rng, 20)]
+    messages = [Message(rng.choice([value, as_arrays(value)])) for value in values]
     async with Database(database_url) as database:
         ingest = Ingest(database)
         for batch in cut(messages, rng, 8):
-            assert (await ingest.store(decode(batch))).rejects == []
+            assert (await ingest.store(batch)).rejects == []
 
     summaries = {row["run_key"]: row for row in rows("SELECT * FROM runmeter.run_summaries")}
     totals = {row["id"]: row for row in rows("SELECT * FROM runmeter.agent_usage_turns")}

@@ -6,6 +6,7 @@ import pytest
 
 from runmeter.stream_processors.decode import Message, decode
 from tests.ingest.checks import everything_stored
+from tests.published import as_arrays
 from tests.wire import record, run, usage
 
 SECRET = "planted_secret"
@@ -27,6 +28,19 @@ BAD = {
     "NUL model": (record(run(usage(1, 1, "a\0"))), "invalid_value", "segments.calls.model"),
     "bad label": (record(run(labels={SECRET: 1})), "wrong_type", "segments.start.labels"),
     "prompt": (record(run(usage(1, 1, prompt=SECRET))), "unknown_field", "segments.calls"),
+    "short array": (record(segments=[["key", 0]]), "missing_field", "segments.agent"),
+    "long array": (
+        as_arrays(record(run(usage(1, 1)))).replace(
+            b"null]]", b'null, "%s"]]' % SECRET.encode(), 1
+        ),
+        "invalid_value",
+        "segments.calls",
+    ),
+    "in an array": (
+        as_arrays(record(run(usage(1, SECRET)))),
+        "wrong_type",
+        "segments.calls.output_tokens",
+    ),
 }
 
 
@@ -95,7 +109,8 @@ async def test_whatever_decodes_can_be_stored(store):
     values = []
     for _ in range(3_000):
         root = run(usage(9, 9, cache_read_tokens=1), tools=1, children=1, labels={"a": "b"})
-        parsed = json.loads(record(root, run(usage(1, 1), parent=root, slot=1)))
+        whole = record(root, run(usage(1, 1), parent=root, slot=1))
+        parsed = json.loads(rng.choice([whole, as_arrays(whole)]))
         mutate(parsed["segments"] if rng.random() < 0.8 else parsed, rng)
         value = bytearray(json.dumps(parsed).encode())
         if rng.random() < 0.2:
@@ -121,8 +136,8 @@ async def test_whatever_decodes_can_be_stored(store):
 )
 def test_a_record_full_of_faults_takes_little_memory(value):
     tracemalloc.start()
-    batch = decode([Message(value)])
+    _, reject = decode(Message(value))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert [reject.reason != "too_large" for reject in batch.rejects] == [True]
+    assert reject.reason != "too_large"
     assert peak < 40_000_000

@@ -6,8 +6,9 @@ from pathlib import Path
 import jsonschema
 import pytest
 
+from tests.published import SCHEMA, as_arrays
+
 WIRE_DOCS = Path(__file__).parents[2] / "docs" / "wire"
-SCHEMA = json.loads((WIRE_DOCS / "record.schema.json").read_text())
 EXAMPLES = [(WIRE_DOCS / f"{name}.json").read_bytes() for name in ("run", "child", "heartbeat")]
 
 
@@ -17,7 +18,7 @@ def test_the_published_schema_is_current():
 
 
 def test_the_schema_accepts_the_examples_and_is_closed():
-    for example in EXAMPLES:
+    for example in *EXAMPLES, *map(as_arrays, EXAMPLES):
         jsonschema.validate(json.loads(example), SCHEMA)
     record = json.loads(EXAMPLES[0])
     record["segments"][0]["calls"][0]["prompt"] = "hello"

@@ -71,11 +71,15 @@ async def test_proven_zeros(store, summary):
         assert matches(summary(segment), usage_status="reported", input_tokens=0, cost_micro_usd=0)
 
 
-async def test_sums_beyond_64_bits_stay_exact(store, turn):
+async def test_sums_beyond_64_bits_stay_exact(store, turn, rows):
     segment = run(*[usage(10**12, 10**12 - 1)] * 3)
     for event in events(segment):
         await store(record(event))
-    assert turn(segment)["known_cost_pico_usd"] == 3 * (10**12 * 12_500_000 - 10_000_000)
+    each = 10**12 * 12_500_000 - 10_000_000
+    assert each > 2**63
+    assert turn(segment)["known_cost_pico_usd"] == 3 * each
+    calls = rows("SELECT cost_pico_usd, cost_status FROM runmeter.agent_usage_calls")
+    assert calls == [{"cost_pico_usd": each, "cost_status": "known"}] * 3
 
 
 async def test_a_pin_that_is_not_the_published_one_prices_nothing(store, summary, prices):

@@ -1,4 +1,10 @@
+from runmeter.contract.wire import Call
 from runmeter.pricing import PriceSchedule
+from tests.wire import usage
+
+
+def call(*counts, **more):
+    return Call(1, 0, 0, 0, 1, **usage(*counts, **more))
 
 
 def rates(input_usd, output_usd, **more_usd):

@@ -5,7 +5,7 @@ import pytest
 from runmeter.sinks import backfill as sink
 from runmeter.sinks.backfill import backfill
 from runmeter.sinks.price_registry import publish
-from runmeter.stream_processors.decode import Message, decode
+from runmeter.stream_processors.decode import Message
 from runmeter.stream_processors.ingest import Ingest
 from tests import wire
 from tests.ingest.checks import everything_stored, matches
@@ -24,7 +24,7 @@ async def store(database):
     ingest = Ingest(database)
 
     async def store(*segments):
-        await ingest.store(decode([Message(wire.record(*segments), "topic", 0, 0, 0)]))
+        await ingest.store([Message(wire.record(*segments), "topic", 0, 0, 0)])
 
     return store
 
@@ -36,7 +36,8 @@ def totals(rows):
     def totals():
         (agreed,) = rows(
             """
-            SELECT sum(cost_pico_usd) AS cost, count(missing_rate) AS unpriced FROM runmeter.calls
+            SELECT sum(cost_pico_usd) AS cost, count(missing_rate) AS unpriced
+                FROM runmeter.agent_usage_calls
             UNION SELECT sum(known_cost_pico_usd), sum(unpriced_calls) FROM runmeter.runs
             UNION SELECT sum(known_cost_pico_usd), sum(unpriced_calls) FROM runmeter.turns
             UNION SELECT sum(known_cost_pico_usd), sum(calls_without_price)
@@ -47,6 +48,14 @@ def totals(rows):
         return agreed["cost"] / MICRO, agreed["unpriced"]
 
     return totals
+
+
+async def test_a_cost_beyond_64_bits_is_filled_in_exactly(database, store, totals):
+    await store(wire.run(wire.usage(10**12, 0, "dear")))
+    dear = schedule({"openai/dear": rates(100, 0)}, 3)
+    await publish(database, dear)
+    assert (await backfill(database, dear)).cost_pico_usd == 10**20
+    assert totals() == (10**14, 0)
 
 
 async def test_only_calls_without_a_price_change(database, store, rows, totals):

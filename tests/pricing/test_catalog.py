@@ -11,7 +11,7 @@ from genai_prices.data import providers
 from runmeter.pricing import PriceSchedule
 from runmeter.pricing.catalog import build_catalog
 from runmeter.pricing.files import refuse_dollar_amounts
-from tests.wire import usage
+from tests.pricing.builders import call
 
 MOMENT = datetime(2027, 1, 2, 12, tzinfo=UTC)
 SOURCE_PROVIDERS = {"bedrock": "aws", "xai": "x-ai"}
@@ -83,15 +83,15 @@ def test_every_name_and_tier_costs_what_genai_prices_says(prices):
         trials = [(name, None) for name in (main_name, main_name, *model.aliases)]
         for name, tier in trials + [(main_name, tier) for tier in model.tiers] * 3:
             counts = random_counts(rng)
-            call = {"provider": provider, "model": name, **counts}
-            cost, matched, missing = prices.price(call | ({"service_tier": tier} if tier else {}))
+            made = call(**counts, provider=provider, model=name, service_tier=tier)
+            cost, matched, missing = prices.price(made)
             expected = source_price(provider, name, counts, tier)
             assert matched == key
             if cost is None:
                 assert is_deliberately_unknown(missing, expected.model_price), (call, missing)
             else:
                 # Rounded, because a few of the source's rates carry float noise.
-                assert cost == round(expected.total_price * Decimal(10**12)), (call, tier)
+                assert cost == round(expected.total_price * Decimal(10**12)), made
             outcomes[cost is not None] += 1
     assert outcomes[True] > 2 * outcomes[False] > 1000
 
@@ -134,7 +134,7 @@ def test_every_model_of_the_source_is_priced_or_listed_as_left_out(catalog, pric
 )
 def test_real_names_are_priced(prices, name):
     provider, _, model = name.partition("/")
-    assert prices.price(usage(1000, 0, model, provider))[0] > 0
+    assert prices.price(call(1000, 0, model, provider))[0] > 0
 
 
 @pytest.mark.parametrize(
@@ -155,19 +155,19 @@ def test_real_names_are_priced(prices, name):
 def test_invented_names_and_inexpressible_prices_are_unknown(prices, name):
     provider, _, model = name.partition("/")
     assert source_price(provider, model, {"input_tokens": 1000})
-    assert prices.price(usage(1000, 0, model, provider)) == (None, None, "model")
+    assert prices.price(call(1000, 0, model, provider)) == (None, None, "model")
 
 
 def test_a_regional_bedrock_profile_costs_more_than_the_global_one(prices):
     us, worldwide = (
-        prices.price(usage(1000, 0, f"{where}.anthropic.claude-sonnet-4-6", "bedrock"))[0]
+        prices.price(call(1000, 0, f"{where}.anthropic.claude-sonnet-4-6", "bedrock"))[0]
         for where in ("us", "global")
     )
     assert us > worldwide
 
 
 def test_a_tier_that_the_source_does_not_list_is_unknown(prices):
-    assert prices.price(usage(1, 1, "gpt-4", service_tier="flex"))[2] == "tier flex"
+    assert prices.price(call(1, 1, "gpt-4", service_tier="flex"))[2] == "tier flex"
 
 
 def test_a_price_that_changes_later_is_announced():

@@ -5,14 +5,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from runmeter.pricing import PriceHistory
-from tests.pricing.builders import rates, schedule
-from tests.wire import usage
+from tests.pricing.builders import call, rates, schedule
 
 MICRO = 10**6
 
 
 def price(entry, *counts, **more):
-    return schedule({"openai/gpt-4o": entry}).price(usage(*counts, **more))
+    return schedule({"openai/gpt-4o": entry}).price(call(*counts, **more))
 
 
 def test_two_rates_are_enough():
@@ -173,17 +172,17 @@ ARN = "arn:aws:bedrock:us-east-1:123456789012:"
 )
 def test_which_key_prices_a_name(provider, requested, answered, key):
     named = {"response_model": answered} if answered else {}
-    _, matched, missing = NAMES.price(usage(1, 1, requested, provider, **named))
+    _, matched, missing = NAMES.price(call(1, 1, requested, provider, **named))
     assert (matched, missing) == (key, None if key else "model")
 
 
 def test_a_dated_model_that_is_listed_has_its_own_rate():
-    assert NAMES.price(usage(1000, 0))[0] == 2500 * MICRO
-    assert NAMES.price(usage(1000, 0, response_model="gpt-4o-2024-05-13"))[0] == 5000 * MICRO
+    assert NAMES.price(call(1000, 0))[0] == 2500 * MICRO
+    assert NAMES.price(call(1000, 0, response_model="gpt-4o-2024-05-13"))[0] == 5000 * MICRO
 
 
 def test_a_schedule_can_be_sent_to_another_process():
-    assert pickle.loads(pickle.dumps(NAMES)).price(usage(1, 1)) == NAMES.price(usage(1, 1))
+    assert pickle.loads(pickle.dumps(NAMES)).price(call(1, 1)) == NAMES.price(call(1, 1))
 
 
 def test_the_version_in_force_goes_by_time_and_not_by_number():

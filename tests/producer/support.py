@@ -1,7 +1,6 @@
 """Reads back what producers sent, holding every record to the contract on the way."""
 
 import asyncio
-import json
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -9,6 +8,7 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from runmeter import InvalidUsage, PriceSchedule, Unavailable, Usage
 from runmeter.stream_processors.decode import Message, decode
+from tests.published import by_name
 from tests.support import run_sync
 
 PRICES = PriceSchedule.from_dict(
@@ -70,8 +70,8 @@ class Seen:
 
     def __init__(self, values):
         values = list(dict.fromkeys(values))
-        assert decode(map(Message, values)).rejects == []
-        self.records = [json.loads(value) for value in values]
+        assert not any(decode(Message(value))[1] for value in values)
+        self.records = [by_name(value) for value in values]
         self.runs = {}
         self.last_records = {}
         events = {}

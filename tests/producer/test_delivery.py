@@ -60,7 +60,7 @@ def test_records_are_full_and_hold_one_segment_for_a_run(new_meter, sent):
         standard_run(meter)
     seen = come_back(sent, meter)
     sizes = [len(record["segments"]) for record in seen.records if record["segments"]]
-    assert (len(sizes), sum(sizes)) == (3, 700)
+    assert (len(sizes), sum(sizes)) == (2, 700)
     assert all(run.is_whole for run in seen.runs.values())
 
 

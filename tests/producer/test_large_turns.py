@@ -7,7 +7,7 @@ import pytest
 
 from runmeter.sinks.database import Database
 from runmeter.sinks.price_registry import publish
-from runmeter.stream_processors.decode import Message, decode
+from runmeter.stream_processors.decode import Message
 from runmeter.stream_processors.ingest import Ingest
 from tests.ingest.checks import matches
 from tests.producer.support import PATIENCE_S, PRICES, call_model
@@ -74,7 +74,7 @@ async def test_it_arrives_whole_for_work_in_proportion(
         with cProfile.Profile() as profile:
             key, records = burst(grow, number)
             for record in records:
-                await ingest.store(decode([Message(record)]))
+                await ingest.store([Message(record)])
         calls = sum(entry.callcount for entry in profile.getstats())
         return key, len(records), calls, await rows_read(pool) - before
 
@@ -95,5 +95,5 @@ async def test_a_run_that_fills_many_records_shows_no_gap_on_the_way(burst, pool
     _, records = burst(grow, 20_000)
     assert len(records) > 4
     for record in records:
-        await ingest.store(decode([Message(record)]))
+        await ingest.store([Message(record)])
         assert await pool.fetch("SELECT * FROM runmeter.gaps") == []

@@ -9,9 +9,9 @@ from types import SimpleNamespace
 import pytest
 
 from runmeter import InvalidSettings, InvalidUsage, Meter, Usage, current_run
-from runmeter.contract.wire import Counts
 from runmeter.producers import faults, trace
 from runmeter.producers.readers import Reading
+from runmeter.producers.usage import Counts
 from tests.producer.support import PRICES, call_model, standard_run
 from tests.wire import now_ms
 

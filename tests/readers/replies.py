@@ -1,5 +1,6 @@
 """One reply and one stream of each shape, with SECRET wherever content would be."""
 
+from runmeter.contract.wire import Call
 from runmeter.producers.readers import StreamReader
 
 SECRET = "planted-marker-7f3a"
@@ -258,12 +259,11 @@ def in_and_out(reading):
 
 def as_call(reading, provider, model):
     """The wire contract's call for a reading."""
-    optional = {
-        "response_model": reading.model,
-        "service_tier": reading.service_tier,
-        "stop_reason": reading.stop_reason,
-        "other_unit": reading.other_unit,
-    }
-    present = {name: value for name, value in optional.items() if value is not None}
-    place = {"sequence": 1, "iteration": 0, "at_ms": 0, "duration_ms": 0, "number": 1}
-    return place | {"provider": provider, "model": model} | reading.counts | present
+    return Call(
+        *(1, 0, 0, 0, 1, provider, model),
+        **reading.counts,
+        response_model=reading.model,
+        service_tier=reading.service_tier,
+        stop_reason=reading.stop_reason,
+        other_unit=reading.other_unit,
+    )

@@ -14,7 +14,7 @@ from runmeter.producers.readers import read
 from tests.readers import replies
 from tests.readers.replies import SECRET, SHAPES, as_call, in_and_out, iteration, streamed
 
-CALL = TypeAdapter(wire.Call)
+CALL = TypeAdapter(wire.Call, config=wire.CLOSED)
 
 
 class Raises:

@@ -6,7 +6,7 @@ import random
 from runmeter import AsyncHistory
 from runmeter.sinks import deletion, pruning
 from runmeter.sinks.database import Database
-from runmeter.stream_processors.decode import Message, decode
+from runmeter.stream_processors.decode import Message
 from runmeter.stream_processors.ingest import Ingest
 from tests import wire
 from tests.ingest.checks import everything_stored
@@ -35,7 +35,7 @@ async def test_deleted_turns_go_whole_and_count_once(database_url, store, rows, 
             ingest = Ingest(database)
             for start in range(0, len(segments), 10):
                 record = wire.record(*segments[start : start + 10])
-                await ingest.store(decode([Message(record, "topic", seed, start, 0)]))
+                await ingest.store([Message(record, "topic", seed, start, 0)])
 
     async with AsyncHistory(database_url) as history:
         first, second, forgotten, *_ = await asyncio.gather(

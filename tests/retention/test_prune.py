@@ -100,6 +100,14 @@ async def test_a_replay_changes_nothing_after_pruning_or_raising_the_retention(
     assert sum(row["calls"] for row in spend(database_url)[0]) == 3
 
 
+async def test_segments_that_disagree_on_a_pruned_start_stop_nothing(database_url, store, history):
+    await store(aged(40))
+    assert await history.prune_expired() == 1
+    old, *_, last = wire.events(aged(50))
+    await store(old, last | {"root_started_at_ms": days_ago(0)}, aged(0, key="today"))
+    assert ids_in(database_url, "turns") == {"today"}
+
+
 async def test_raising_the_retention_shows_what_was_not_pruned_yet(database_url, store, history):
     await store(aged(40, key="old"))
     assert await history.lookup_completed("old") is None

@@ -8,7 +8,7 @@ import pytest
 from runmeter.sinks.database import Database
 from runmeter.sinks.offsets import Sighting, Stretch, add_offsets, reconcile
 from runmeter.status import read_status
-from runmeter.stream_processors.decode import Message, decode
+from runmeter.stream_processors.decode import Message
 from runmeter.stream_processors.ingest import Ingest
 from tests import wire
 from tests.support import eventually
@@ -29,7 +29,7 @@ def store(database):
 
     async def store(*values, topic=None):
         messages = [Message(value, topic, 0 if topic else None) for value in values]
-        await Ingest(database).store(decode(messages))
+        await Ingest(database).store(messages)
 
     return store
 

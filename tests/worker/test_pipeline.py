@@ -1,5 +1,7 @@
 import asyncio
 
+import pytest
+
 from runmeter.settings import Settings
 from runmeter.sinks.database import Database
 from runmeter.sinks.offsets import Sighting, Stretch
@@ -14,26 +16,62 @@ def fetch_of(partition, offset):
     return Fetch(None, [message], [Stretch("events", "id", partition, offset, offset + 1)])
 
 
-async def test_only_fetches_of_different_partitions_overtake_each_other(database_url, rows):
-    survey = Fetch(None, survey=[Sighting("events", "id", 2, 0, 0, 0, False)])
-    fetches = [fetch_of(0, 0), fetch_of(1, 0), fetch_of(0, 1), fetch_of(0, 2), survey]
-    acknowledged, overtaken = [], asyncio.Event()
+def survey(*, truncated=False):
+    return Fetch(None, survey=[Sighting("events", "id", 1, 0, 0, 0, truncated)])
 
+
+async def run_pipeline(database_url, fetches, stored):
     async def stream():
         for fetch in fetches:
             yield fetch
 
-    async def stored(fetch, batch, ingested):
-        place = fetches.index(fetch)
-        if place == 0:
-            await asyncio.wait_for(overtaken.wait(), 30)
-        # Time for a later fetch to get ahead, if it were let.
-        await asyncio.sleep(0.2 if place in (2, 3) else 0)
-        acknowledged.append(place)
-        overtaken.set()
-
     async with Database(database_url) as database:
         await Pipeline(Settings(), database).run(stream(), stored)
 
-    assert acknowledged == [1, 0, 2, 3, 4]
-    assert len(rows("SELECT FROM runmeter.run_summaries")) == 4
+
+@pytest.mark.parametrize("first", [fetch_of(0, 0), survey()], ids=["partition", "survey"])
+async def test_a_fetch_goes_beside_another_partition_or_a_survey(database_url, first):
+    acknowledged, overtaken = [], asyncio.Event()
+
+    async def stored(fetch, ingested):
+        if fetch is first:
+            await asyncio.wait_for(overtaken.wait(), 30)
+        acknowledged.append(fetch is first)
+        overtaken.set()
+
+    await run_pipeline(database_url, [first, fetch_of(1, 0)], stored)
+    assert acknowledged == [False, True]
+
+
+@pytest.mark.parametrize(
+    "fetches",
+    [
+        [fetch_of(0, 0), fetch_of(0, 1)],
+        [fetch_of(0, 0), survey()],
+        [survey(truncated=True), fetch_of(1, 0)],
+    ],
+    ids=["the same partition", "a survey", "after a truncation"],
+)
+async def test_what_must_follow_is_neither_written_nor_acknowledged_early(
+    database_url, rows, fetches
+):
+    seen = []
+
+    async def stored(fetch, ingested):
+        # Time for the second to get ahead, if it were let.
+        await asyncio.sleep(0.3 if fetch is fetches[0] else 0)
+        seen.append((fetches.index(fetch), len(rows("SELECT FROM runmeter.run_summaries"))))
+
+    await run_pipeline(database_url, fetches, stored)
+    first, second = (len(fetch.messages) for fetch in fetches)
+    assert seen == [(0, first), (1, first + second)]
+
+
+async def test_nothing_follows_a_fetch_that_failed(database_url, rows):
+    async def stored(fetch, ingested):
+        await asyncio.sleep(0.1)
+        raise ZeroDivisionError
+
+    with pytest.raises(ZeroDivisionError):
+        await run_pipeline(database_url, [fetch_of(0, 0), fetch_of(0, 1)], stored)
+    assert len(rows("SELECT FROM runmeter.run_summaries")) == 1

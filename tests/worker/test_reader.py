@@ -11,6 +11,7 @@ from aiokafka.record.default_records import DefaultRecordBatchBuilder
 from aiokafka.record.memory_records import MemoryRecords
 
 from runmeter.contract.limits import MAX_RECORD_BYTES
+from runmeter.stream_processors.batch import Batch
 from runmeter.stream_processors.decode import Message, decode
 from runmeter.stream_processors.worker.cluster import lone_consumer
 from runmeter.stream_processors.worker.reader import FETCH_BYTES, Reader
@@ -46,7 +47,9 @@ async def test_a_highly_compressed_batch_is_read_whole_in_little_memory(events, 
     tracemalloc.start()
     try:
         async for fetch in fetches(settings, len(values)):
-            batch = decode(fetch.messages)
+            batch = Batch()
+            for message in fetch.messages:
+                batch.add(message)
             records += len(batch.records)
             rejects += [(r.reason, r.message.offset, len(r.message.value)) for r in batch.rejects]
         _, peak_bytes = tracemalloc.get_traced_memory()
@@ -67,6 +70,25 @@ async def test_a_backlog_comes_in_bounded_fetches_that_cover_every_offset(events
         covered += [n for s in fetch.stretches for n in range(s.start_offset, s.end_offset)]
 
     assert offsets == covered == list(range(120))
+
+
+async def test_partitions_with_a_backlog_take_turns(events, settings):
+    per_fetch = FETCH_BYTES // MAX_RECORD_BYTES - 1
+    for number, fetches_due in enumerate((2, 2, 5)):
+        events.send(*[bytes(MAX_RECORD_BYTES)] * per_fetch * fetches_due, partition=number)
+    partitions = [TopicPartition(events.name, number) for number in range(3)]
+
+    turns = []
+    async with lone_consumer(settings) as consumer:
+        consumer.assign(partitions)
+        reader = Reader(consumer, dict.fromkeys(partitions, 0))
+        while sum(reader.positions.values()) < 9 * per_fetch:
+            if messages := (await reader.fetch()).messages:
+                turns.append(messages[0].partition)
+
+    assert sorted(turns[:3]) == sorted(turns[3:6]) == [0, 1, 2]
+    assert turns[2] != turns[3]
+    assert set(turns[6:]) == {2}
 
 
 async def test_a_partition_that_gives_an_idle_reader_nothing_is_stuck(
@@ -98,8 +120,8 @@ async def test_a_corrupt_batch_costs_no_other_records(events, settings, monkeypa
     events.send(b"a", b"b")
     getmany = AIOKafkaConsumer.getmany
 
-    async def corrupt_once(consumer, **options):
-        if await getmany(consumer, **options):
+    async def corrupt_once(consumer, *partitions, **options):
+        if await getmany(consumer, *partitions, **options):
             monkeypatch.undo()
             raise CorruptRecordException
         return {}
@@ -167,5 +189,5 @@ def test_snappy_without_framing_is_read():
 def test_each_record_of_a_snappy_block_that_is_too_large_is_refused(framing):
     batches = _Batches(snappy_batch([b"a", bytes(MAX_SNAPPY_BLOCK_BYTES), b"b"], **framing))
     messages = [Message(record.value, offset=record.offset) for record in batches.next_batch()]
-    refused = [(reject.reason, reject.message.offset) for reject in decode(messages).rejects]
+    refused = [(r.reason, r.message.offset) for _, r in map(decode, messages) if r]
     assert refused == [("too_large", 0), ("too_large", 1), ("too_large", 2)]

@@ -82,7 +82,7 @@ def test_bad_input_is_listed_and_counted_and_its_neighbours_are_stored(
     assert found["runmeter_events_total",] == 4 * len(good)
     assert found["runmeter_duplicate_events_total",] >= 4
     assert found["runmeter_calls_without_price_total",] == len(good)
-    assert found["runmeter_delay_seconds_count",] >= len(good)
+    assert 0 < found["runmeter_delay_seconds_count",] <= len(good)
     assert (get(port, "/livez")[0], get(port, "/readyz")[0], get(port, "/")[0]) == (200, 200, 404)
     assert listening(worker) == [("127.0.0.1", port)]
 

@@ -1,10 +1,10 @@
 """The wire format: a record holds segments, and a segment holds some events of one run.
 
-The shapes are typed dictionaries, so the producer builds them at no cost and the worker
-validates the very same definitions. An absent value is left out, never null.
+Segments and calls are most of a record, so they are named tuples: each may travel as an object or,
+shorter and quicker to read, as an array. In an array, a new field can only go last.
 """
 
-from typing import Annotated, Literal, NotRequired
+from typing import Annotated, Literal, NamedTuple, NotRequired
 
 from pydantic import AfterValidator, ConfigDict, Field, with_config
 from typing_extensions import TypedDict
@@ -12,7 +12,8 @@ from typing_extensions import TypedDict
 from runmeter.contract import limits
 from runmeter.contract.identity import encode_identity
 
-_closed = with_config(ConfigDict(extra="forbid", strict=True))
+CLOSED = ConfigDict(extra="forbid", strict=True)
+_closed = with_config(CLOSED)
 _fail_fast = Field(fail_fast=True)
 _storable = AfterValidator(encode_identity)
 
@@ -27,6 +28,7 @@ Ordinal = Annotated[int, Field(ge=1, le=limits.MAX_SEQUENCE)]
 Millis = Annotated[int, Field(ge=0, le=limits.MAX_TIME_MS)]
 Total = Annotated[int, Field(ge=0, le=2**53 - 1)]
 
+# A type is stored as its place here, so a new one goes last.
 PlainStepType = Literal[
     "model_call",
     "tool_requested",
@@ -71,28 +73,7 @@ class Start(Attribution):
     at_ms: Millis
 
 
-@_closed
-class Counts(TypedDict, total=False):
-    """What a provider reported for one call. A count that it did not report is absent."""
-
-    input_tokens: Tokens
-    output_tokens: Tokens
-    # Parts of input_tokens.
-    cache_read_tokens: Tokens
-    cache_write_tokens: Tokens
-    input_audio_tokens: Tokens
-    # Part of cache_write_tokens.
-    cache_write_1h_tokens: Tokens
-    # Part of both cache_read_tokens and input_audio_tokens.
-    cache_read_audio_tokens: Tokens
-    # Parts of output_tokens.
-    reasoning_tokens: Tokens
-    output_audio_tokens: Tokens
-    web_searches: Count
-
-
-@_closed
-class Call(Counts):
+class Call(NamedTuple):
     """The `model_finished` step of one attempt, which began `duration_ms` before `at_ms`."""
 
     sequence: Ordinal
@@ -103,14 +84,31 @@ class Call(Counts):
     number: Ordinal
     provider: Name
     model: Name
-    response_model: NotRequired[Name]
-    stop_reason: NotRequired[StopReason]
+    # A count that the provider did not report is absent.
+    input_tokens: Tokens | None = None
+    output_tokens: Tokens | None = None
+    # Parts of input_tokens.
+    cache_read_tokens: Tokens | None = None
+    cache_write_tokens: Tokens | None = None
+    # Part of output_tokens.
+    reasoning_tokens: Tokens | None = None
+    response_model: Name | None = None
+    stop_reason: StopReason | None = None
     # Absent for the standard tier.
-    service_tier: NotRequired[Code]
+    service_tier: Code | None = None
+    # Part of cache_write_tokens.
+    cache_write_1h_tokens: Tokens | None = None
+    # Part of input_tokens.
+    input_audio_tokens: Tokens | None = None
+    # Part of both cache_read_tokens and input_audio_tokens.
+    cache_read_audio_tokens: Tokens | None = None
+    # Part of output_tokens.
+    output_audio_tokens: Tokens | None = None
+    web_searches: Count | None = None
     # Something else was billed that no rate describes, so the cost is unknown.
-    other_unit: NotRequired[Code]
+    other_unit: Code | None = None
     # The attempt is proven free, whatever the model.
-    not_billed: NotRequired[Literal[True]]
+    not_billed: Literal[True] | None = None
 
 
 @_closed
@@ -146,20 +144,19 @@ class Parent(TypedDict):
     slot: NotRequired[Ordinal]
 
 
-@_closed
-class Segment(TypedDict):
+class Segment(NamedTuple):
     """Some events of one run, with enough beside them to place, price and total them."""
 
     run_key: Key
-    parent: NotRequired[Parent]
     root_started_at_ms: Millis
     agent: Identity
-    customer: NotRequired[Identity]
-    pin: NotRequired[Pin]
-    start: NotRequired[Start]
-    steps: NotRequired[Annotated[list[Step], _fail_fast]]
-    calls: NotRequired[Annotated[list[Call], _fail_fast]]
-    end: NotRequired[End]
+    customer: Identity | None = None
+    steps: Annotated[tuple[Step, ...], _fail_fast] = ()
+    calls: Annotated[tuple[Call, ...], _fail_fast] = ()
+    start: Start | None = None
+    end: End | None = None
+    parent: Parent | None = None
+    pin: Pin | None = None
 
 
 @_closed

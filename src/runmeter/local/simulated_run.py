@@ -3,9 +3,9 @@
 from random import Random
 
 from runmeter import Run
-from runmeter.contract.wire import Counts
 from runmeter.local.workload import Agent
 from runmeter.producers.readers import Reading
+from runmeter.producers.usage import Counts
 
 # The chance of each, for a model call or a tool call.
 _RATE_LIMITED = 0.02

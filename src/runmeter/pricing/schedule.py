@@ -22,16 +22,6 @@ _RESOURCE_PATH = re.compile(
     r"^(arn:aws[a-z-]*:bedrock:[^:]*:[^:]*:(foundation-model|inference-profile)/"
     r"|(projects/[^/]+/locations/[^/]+/)?(publishers/[^/]+/)?models/)"
 )
-_RARE_PARTS = frozenset(
-    {
-        "cache_write_tokens",
-        "cache_write_1h_tokens",
-        "input_audio_tokens",
-        "cache_read_audio_tokens",
-        "output_audio_tokens",
-        "web_searches",
-    }
-)
 
 
 class PriceSchedule:
@@ -66,7 +56,7 @@ class PriceSchedule:
 
     def price(self, call: Call) -> Price:
         """Price a billed call that has both `input_tokens` and `output_tokens`."""
-        names = call["provider"], call["model"], call.get("response_model")
+        names = call.provider, call.model, call.response_model
         try:
             match = self._matches[names]
         except KeyError:
@@ -76,20 +66,19 @@ class PriceSchedule:
         if match is None:
             return None, None, "model"
         key, model = match
-        if "other_unit" in call:
-            return None, key, call["other_unit"]
+        if call.other_unit:
+            return None, key, call.other_unit
 
         tier: Tier | None = model
-        if "service_tier" in call:
-            tier = model.tiers.get(call["service_tier"])
+        if call.service_tier:
+            tier = model.tiers.get(call.service_tier)
         if tier is None:
-            return None, key, f"tier {call['service_tier']}"
+            return None, key, f"tier {call.service_tier}"
 
-        input_tokens = call["input_tokens"]
         rates: Rates = tier
         if tier.above_input_tokens:
             for threshold, higher in tier.above_input_tokens.items():
-                if input_tokens > threshold:
+                if (call.input_tokens or 0) > threshold:
                     rates = higher
 
         cost = _cost(call, rates)
@@ -116,20 +105,24 @@ class PriceSchedule:
 
 def _cost(call: Call, rates: Rates) -> int | str:
     """Pico-USD, or why that is unknown. Each token is billed once, at its most specific rate."""
-    text_in, text_out = call["input_tokens"], call["output_tokens"]
-    if call.get("reasoning_tokens", 0) > text_out:
+    read = call.cache_read_tokens or 0
+    text_in, text_out = (call.input_tokens or 0) - read, call.output_tokens or 0
+    if (call.reasoning_tokens or 0) > text_out:
         return _INCONSISTENT
-    read = call.get("cache_read_tokens", 0)
-    text_in -= read
     parts: tuple[tuple[int, str], ...] = ()
-    if not _RARE_PARTS.isdisjoint(call):
-        written, written_1h = (
-            call.get("cache_write_tokens", 0),
-            call.get("cache_write_1h_tokens", 0),
-        )
-        read_audio = call.get("cache_read_audio_tokens", 0)
-        audio_in = call.get("input_audio_tokens", 0) - read_audio
-        audio_out = call.get("output_audio_tokens", 0)
+    # Most calls have none of these.
+    if (
+        call.cache_write_tokens
+        or call.cache_write_1h_tokens
+        or call.input_audio_tokens
+        or call.cache_read_audio_tokens
+        or call.output_audio_tokens
+        or call.web_searches
+    ):
+        written, written_1h = call.cache_write_tokens or 0, call.cache_write_1h_tokens or 0
+        read_audio = call.cache_read_audio_tokens or 0
+        audio_in = (call.input_audio_tokens or 0) - read_audio
+        audio_out = call.output_audio_tokens or 0
         read -= read_audio
         text_in -= written + audio_in
         text_out -= audio_out
@@ -141,16 +134,19 @@ def _cost(call: Call, rates: Rates) -> int | str:
             (audio_in, "input_audio_micro_usd_per_million"),
             (read_audio, "cache_read_audio_micro_usd_per_million"),
             (audio_out, "output_audio_micro_usd_per_million"),
-            (call.get("web_searches", 0) * 1000, "web_search_micro_usd_per_thousand"),
+            ((call.web_searches or 0) * 1000, "web_search_micro_usd_per_thousand"),
         )
     if text_in < 0:
         return _INCONSISTENT
     cost = text_in * rates.input_micro_usd_per_million
     cost += text_out * rates.output_micro_usd_per_million
-    for units, name in ((read, "cache_read_micro_usd_per_million"), *parts):
+    if read:
+        if (rate := rates.cache_read_micro_usd_per_million) is None:
+            return "cache_read_micro_usd_per_million"
+        cost += read * rate
+    for units, name in parts:
         if units:
-            rate: int | None = getattr(rates, name)
-            if rate is None:
+            if (rate := getattr(rates, name)) is None:
                 return name
             cost += units * rate
     return cost
@@ -158,7 +154,7 @@ def _cost(call: Call, rates: Rates) -> int | str:
 
 def _place(call: Call, tier: Tier, rates: Rates) -> str:
     """Which of the model's tables lacks the rate, unless it is the first."""
-    place = f" in tier {call['service_tier']}" if "service_tier" in call else ""
+    place = f" in tier {call.service_tier}" if call.service_tier else ""
     for threshold, higher in tier.above_input_tokens.items():
         if higher is rates:
             place += f" above {threshold} input tokens"

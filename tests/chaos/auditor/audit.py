@@ -13,9 +13,9 @@ _EFFECTIVE_FROM = """
     SELECT version, coalesce(extract(epoch FROM effective_from) * 1000, 0)
     FROM runmeter.price_versions
 """
-_PRUNED_STEPS = """
-    SELECT run_key, sequence, type, iteration, at_ms
-    FROM graveyard.steps, runmeter.unpack_steps(packed)
+_PRICED_WHEN_PRUNED = """
+    SELECT run_key, sequence FROM graveyard.calls
+    WHERE small_cost_pico_usd IS NOT NULL OR huge_cost_pico_usd IS NOT NULL
 """
 _TABLES = """
     SELECT format('%I.%I', schemaname, tablename)
@@ -27,7 +27,7 @@ async def audit(evidence, database):
     findings = Findings()
     rates = Rates(evidence.price_files, dict(await database.fetch(_EFFECTIVE_FROM)))
     steps = list(map(tuple, await database.fetch("TABLE runmeter.run_steps")))
-    pruned_steps = list(map(tuple, await database.fetch(_PRUNED_STEPS)))
+    pruned_steps = list(map(tuple, await database.fetch("TABLE graveyard.events")))
 
     records = await loss.check_kafka(evidence.lives, database, findings)
     accepted, due = gather(records.accepted), gather(records.due)
@@ -98,8 +98,7 @@ async def _check_pruned(expired, pruned_steps, rates, database, findings):
     findings.compare("pruning", [key for key, _ in turns], {key for key, _ in turns})
     mark_ms = max((started_at_ms for _, started_at_ms in turns), default=0)
     buried = {step[:2] for step in pruned_steps}
-    calls = await database.fetch("SELECT run_key, sequence, cost_pico_usd FROM graveyard.calls")
-    backfilled = {(key, sequence) for key, sequence, cost in calls if cost is not None}
+    backfilled = set(map(tuple, await database.fetch(_PRICED_WHEN_PRUNED)))
     for run in expired:
         true = run.header["root_started_at_ms"] <= mark_ms
         findings.require(true, "pruning", run.key, "is neither pruned nor behind the mark")

@@ -1,17 +1,17 @@
 """Reported loss against real loss, layer by layer."""
 
-import json
 from collections import Counter
 from typing import NamedTuple
 
 from tests.chaos.auditor.evidence import POISON_KEY, events_of
+from tests.published import by_name
 
 # Three heartbeats, and time for the workers to look again.
 _SILENT_AFTER_S = 90 + 30
 _TRACES = """
-    SELECT run_key, sequence
-    FROM (TABLE runmeter.steps UNION ALL TABLE graveyard.steps) AS steps,
-        runmeter.unpack_steps(packed)
+    SELECT run_key, sequence FROM graveyard.events
+    UNION ALL SELECT run_key, sequence FROM runmeter.run_steps
+    UNION ALL SELECT run_key, 0 FROM runmeter.runs WHERE started_at_ms IS NOT NULL
     UNION ALL SELECT id, last_number FROM runmeter.producer_ledger
 """
 
@@ -46,7 +46,7 @@ async def check_kafka(lives, database, findings):
                     if place not in counted:
                         (doubtful_rejects if unknown else due_rejects).append(reject)
                     continue
-                records.accepted.append(record := json.loads(value))
+                records.accepted.append(record := by_name(value))
                 # In a stretch that is marked unknown, either all of a record is stored or none.
                 if not excused or (unknown and _shows_in(stored, record)):
                     records.due.append(record)

@@ -131,7 +131,7 @@ class ReportReader:
             return {}
         # Only this needs the price files' models and the fold, which are slow to import.
         from runmeter.sinks.price_registry import PriceRegistry
-        from runmeter.sinks.tables import call_from_row
+        from runmeter.stream_processors.fold.rows import call_from_row
 
         schedule = (await PriceRegistry().history(self._connection)).get(self._price_version)
         if schedule is None:

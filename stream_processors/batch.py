@@ -1,0 +1,51 @@
+"""A batch of records, with their segments sorted by run."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+
+from runmeter.contract.wire import Parent, Record, Segment
+from runmeter.stream_processors.decode import Message, Reject, decode
+
+Source = tuple[Message, Record]
+
+
+@dataclass(slots=True)
+class Arrival:
+    """The segments of a batch that name the same run, and the same place for it."""
+
+    run_key: str
+    root_key: str
+    parent: Parent | None
+    segments: list[tuple[Segment, Source]]
+
+
+class Batch:
+    def __init__(self) -> None:
+        # Without their segments, which are in the arrivals.
+        self.records: list[Source] = []
+        self.arrivals: dict[Hashable, Arrival] = {}
+        self.rejects: list[Reject] = []
+
+    def add(self, message: Message) -> None:
+        record, reject = decode(message)
+        if reject:
+            self.rejects.append(reject)
+        if not record:
+            return
+        source, arrivals = (message, record), self.arrivals
+        self.records.append(source)
+        for segment in record["segments"]:
+            place: Hashable
+            place = run_key = root_key = segment.run_key
+            if parent := segment.parent:
+                root_key = parent["root_key"]
+                place = run_key, root_key, parent["run_key"], parent.get("slot")
+            if arrival := arrivals.get(place):
+                arrival.segments.append((segment, source))
+            else:
+                arrivals[place] = Arrival(run_key, root_key, parent, [(segment, source)])
+        record["segments"] = []
+
+    def take_arrivals(self) -> Iterator[Arrival]:
+        """In order. Letting go of each frees its memory for the rows that are made of the next."""
+        return map(self.arrivals.pop, list(self.arrivals))
