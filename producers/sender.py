@@ -34,6 +34,7 @@ class Sender:
         self.producer_id = self._packer.producer_id
         self._loop: asyncio.AbstractEventLoop | None = None
         self._wake = asyncio.Event()
+        self._round_requested = False
         self._deadline = asyncio.Timeout(None)
         self._close_by: float | None = None
         # Called after a whole round of sending; those of the second set only at the very end.
@@ -98,7 +99,9 @@ class Sender:
             idle = buffer.emitted == buffer.delivered + buffer.dropped
         if self.finished or (idle and not until_closed):
             notify()
-        else:
+        elif not self._round_requested:
+            # Once is enough, and each request would hold a copy of the host's context.
+            self._round_requested = True
             self._call_soon(self._wake.set)
 
     def _dismiss(self, notify: Callable[[], object]) -> None:
@@ -144,6 +147,7 @@ class Sender:
         await self._deliver(Batch())
         while True:
             self._wake.clear()
+            self._round_requested = False
             timer = loop.call_later(_LINGER_S, self._wake.set)
             # Read before the buffer is, so that this round holds all that they wait for.
             flushes, closing = self._flushes.copy(), self.buffer.closed
