@@ -1,13 +1,12 @@
 """Which run the calling thread or task is in."""
 
+from contextvars import ContextVar
 from typing import TYPE_CHECKING
-
-from runmeter.producers.context import Variable
 
 if TYPE_CHECKING:
     from runmeter.producers.run import Run
 
-_scope: "Variable[Scope]" = Variable("runmeter_scope")
+_scope: "ContextVar[Scope | None]" = ContextVar("runmeter_scope", default=None)
 
 
 class Scope:
@@ -22,18 +21,27 @@ class Scope:
         self.outer = _innermost()
         self._token = _scope.set(self)
 
-    def __exit__(self, *_: object) -> None:
-        if _scope.get() is self:
+    def __exit__(self, kind: object, *_: object) -> None:
+        if _scope.get() is self and may_change_context(kind):
             try:
                 _scope.reset(self._token)
                 return
             except ValueError:
                 pass
-        # A generator was collected, or left its block out of turn or in another context.
+        # A generator was closed, or left its block out of turn or in another context.
         # The context that still holds this scope must not bill later calls to its run,
         # nor keep earlier scopes alive through the token.
         self.run = None
         del self._token
+
+
+def may_change_context(exception_kind: object) -> bool:
+    """Whether a block that is left with this kind of exception may set a context variable.
+
+    The collector closes an abandoned generator at any allocation. If that is one inside the
+    host's own `ContextVar.set`, a second change crashes Python 3.11.
+    """
+    return exception_kind is not GeneratorExit
 
 
 def current_run() -> "Run | None":

@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import AsyncIterable, Callable, Iterable
+from contextvars import ContextVar
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, overload
 
@@ -14,7 +15,6 @@ from runmeter.producers.call_readings import (
     stream_reading,
     warn_of_missing_usage,
 )
-from runmeter.producers.context import Variable
 from runmeter.producers.endings import Block
 from runmeter.producers.faults import report_bug, warn
 from runmeter.producers.readers import Reading, StreamReader, read
@@ -29,9 +29,9 @@ if TYPE_CHECKING:
 _STANDARD_TIERS = ("standard", "default", "")
 _REGIONAL = "regional"
 
-_entered: "Variable[weakref.ref[ModelCall]]" = Variable("runmeter_call")
+_entered: "ContextVar[weakref.ref[ModelCall] | None]" = ContextVar("runmeter_call", default=None)
 # The latest call begun in this context. Each call points to the one before it.
-_begun: "Variable[weakref.ref[ModelCall]]" = Variable("runmeter_begun")
+_begun: "ContextVar[weakref.ref[ModelCall] | None]" = ContextVar("runmeter_begun", default=None)
 
 
 def current_call() -> "ModelCall | None":

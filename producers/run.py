@@ -132,14 +132,14 @@ class Run:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self._scopes.pop().__exit__()
+        self._scopes.pop().__exit__(kind)
         self.end(error)
 
     async def __aenter__(self) -> Self:
         return self.__enter__()
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self._scopes.pop().__exit__()
+        self._scopes.pop().__exit__(kind)
         if self._end(error, None):
             await self._meter._outlet.asettle(mid_turn=self._parent_is_open())
 

@@ -1,10 +1,10 @@
 """One request of an instrumented client, whichever SDK sends it."""
 
 import weakref
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 
 from runmeter.producers import Meter, ModelCall, Run, current_run
-from runmeter.producers.context import Variable
 from runmeter.producers.faults import log
 from runmeter.producers.integrations.by_hand import HandWritten, is_answered
 from runmeter.producers.integrations.count_once import Sighting, leave_receipt
@@ -53,7 +53,7 @@ class Operation:
             _operation.reset(self._token)
 
 
-_operation: Variable[Operation] = Variable("runmeter_operation")
+_operation: ContextVar[Operation | None] = ContextVar("runmeter_operation", default=None)
 _attempt_of: weakref.WeakKeyDictionary[ModelCall, "Attempt"] = weakref.WeakKeyDictionary()
 _warned: weakref.WeakSet[Meter] = weakref.WeakSet()
 

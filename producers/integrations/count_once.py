@@ -14,11 +14,11 @@ which keeps concurrent calls apart.
 
 from collections import deque
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from weakref import WeakMethod
 
 from runmeter.producers import ModelCall, Run
-from runmeter.producers.context import Variable
 from runmeter.producers.integrations.by_hand import HandWritten
 from runmeter.producers.integrations.options import Options
 from runmeter.producers.integrations.scopes import Outer, Scope, active_scopes, finders
@@ -27,7 +27,7 @@ from runmeter.producers.readers import Reading
 
 _MAX_RECEIPTS = 4096
 
-_sightings: Variable[tuple["Sighting", ...]] = Variable("runmeter_sightings")
+_sightings: ContextVar[tuple["Sighting", ...]] = ContextVar("runmeter_sightings", default=())
 
 
 class Sighting(Scope):
@@ -91,7 +91,7 @@ class Sighting(Scope):
 
 
 def pending_sightings() -> list[Sighting]:
-    return [sighting for sighting in _sightings.get() or () if sighting.pending]
+    return [sighting for sighting in _sightings.get() if sighting.pending]
 
 
 @shielded
@@ -104,7 +104,7 @@ def sighted_options() -> Options | None:
 
 def sighted_since(scope: Scope) -> bool:
     """Whether a framework has announced a call in this context since `scope` began."""
-    return any(sighting.order > scope.order for sighting in _sightings.get() or ())
+    return any(sighting.order > scope.order for sighting in _sightings.get())
 
 
 finders.append(pending_sightings)

@@ -8,10 +8,11 @@ import json
 import re
 from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing, suppress
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
-from runmeter.producers.context import Variable
+from runmeter.producers.current import may_change_context
 from runmeter.producers.integrations import transport
 from runmeter.producers.integrations.attempts import Attempt, Target, begin_attempt
 from runmeter.producers.integrations.options import Options
@@ -95,7 +96,7 @@ class _Exchange:
         return watched
 
 
-_exchange: Variable[_Exchange] = Variable("runmeter_exchange")
+_exchange: ContextVar[_Exchange | None] = ContextVar("runmeter_exchange", default=None)
 
 
 @shielded
@@ -129,9 +130,10 @@ async def _async_request_once(
         response = await method(http_request, *args, **kwargs)
     except BaseException as error:
         exchange.failed(error)
+        if may_change_context(type(error)):
+            _exchange.set(None)
         raise
-    finally:
-        _exchange.set(None)
+    _exchange.set(None)
     return exchange.answered(response) or response
 
 

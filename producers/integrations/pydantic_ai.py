@@ -3,6 +3,7 @@
 import copy
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
@@ -15,7 +16,6 @@ from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.wrapper import WrapperModel
 
 from runmeter.producers import Meter
-from runmeter.producers.context import Variable
 from runmeter.producers.integrations.clients import expect_call
 from runmeter.producers.integrations.count_once import Sighting
 from runmeter.producers.integrations.framework_usage import proven_counts
@@ -29,7 +29,7 @@ from runmeter.producers.readers.words import service_tier, stop_reason
 _FALLBACK = "pydantic-ai"
 _NOT_FAILURES = (ApprovalRequired, CallDeferred, SkipToolExecution)
 
-_agent_scope: Variable[Scope] = Variable("runmeter_agent_scope")
+_agent_scope: ContextVar[Scope | None] = ContextVar("runmeter_agent_scope", default=None)
 finders.append(lambda: [_agent_scope.get()])
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import sys
 from contextvars import copy_context
 from itertools import islice
 
@@ -140,9 +139,9 @@ async def test_a_collected_request_leaves_the_hosts_context_alone(meter, sent):
     )
     cycle = [meter.instrument(whole).aio.models.generate_content(**ASK)]
     cycle.append(cycle)
-    cycle[0].send(None)
+    copy_context().run(cycle[0].send, None)  # as its task would
     before = dict(copy_context())
     del cycle
     gc.collect()
-    assert dict(copy_context()) == before or sys.version_info >= (3, 12)
+    assert dict(copy_context()) == before
     assert sent.tokens == [UNREPORTED]

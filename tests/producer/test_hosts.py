@@ -161,6 +161,5 @@ def test_celery_prefork(env, kafka, topic, tmp_path):
     assert all_whole_and_closed(seen)
 
 
-@pytest.mark.parametrize("host", ["abandoned_generator.py", "finaliser.py"])
-def test_what_the_collector_runs_cannot_crash_the_host(host):
-    subprocess.run([sys.executable, "-X", "dev", HOSTS / host], check=True)
+def test_collecting_an_abandoned_generator_cannot_crash_the_host():
+    subprocess.run([sys.executable, "-X", "dev", HOSTS / "abandoned_generator.py"], check=True)
