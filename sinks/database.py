@@ -32,7 +32,7 @@ _REFUSED = (
     asyncpg.RaiseError,
 )
 # Classes of SQLSTATE that are the server's condition, or its set-up, and not a bug of ours.
-_OUTAGES = ("08", "25", "28", "3D", "42501", "53", "55", "57", "58", "XX")
+_OUTAGES = ("08", "25", "28", "3D", "53", "55", "57", "58", "XX")
 
 _READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; SET LOCAL jit = off"
 _WRITE = """
@@ -198,6 +198,8 @@ def _translated_errors() -> Iterator[None]:
         raise Contended(f"Another writer got there first ({type(error).__name__}).") from None
     except (*_REFUSED, OverflowError) as error:
         raise Refused(f"PostgreSQL refused a value ({type(error).__name__}).") from None
+    except asyncpg.InsufficientPrivilegeError as error:
+        raise Unavailable(f"This database role may not do that: {error.args[0]}") from None
     except asyncpg.PostgresError as error:
         if not (error.sqlstate or "").startswith(_OUTAGES):
             raise RuntimeError(f"{type(error).__name__}: {error.args[0]}") from None

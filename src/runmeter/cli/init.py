@@ -9,6 +9,7 @@ import click
 
 from runmeter.cli.options import DATABASE, KAFKA, grant_option, with_settings
 from runmeter.errors import RunmeterError
+from runmeter.formats import counted
 from runmeter.settings import Settings
 
 if TYPE_CHECKING:
@@ -89,7 +90,8 @@ def init(
 
     if settings.kafka_servers and not no_topic:
         created = asyncio.run(create_topic(settings, partitions=partitions))
-        done_to_topic = f"was created with {partitions} partitions" if created else "exists"
+        size = counted(partitions, "partition")
+        done_to_topic = f"was created with {size}" if created else "exists"
         click.echo(f"The topic {settings.topic} {done_to_topic}.")
 
 
