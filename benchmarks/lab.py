@@ -18,6 +18,8 @@ from runmeter.local.process import Process
 from runmeter.local.programs import cache_dir
 
 ROOT = Path(__file__).parent.parent
+# As in an installation. Otherwise a start-up would be timed with its compilation.
+_WITH_BYTECODE = {"PYTHONDONTWRITEBYTECODE": ""}
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +60,7 @@ def python(*arguments: str, env: dict[str, str] | None = None, launcher: Sequenc
     done = subprocess.run(
         [*launcher, sys.executable, *arguments],
         cwd=ROOT,
-        env=os.environ | (env or {}),
+        env=os.environ | _WITH_BYTECODE | (env or {}),
         capture_output=True,
         text=True,
     )

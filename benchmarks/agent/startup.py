@@ -31,6 +31,7 @@ def report(lab: Lab) -> Iterator[str]:
     with Pipeline.new(lab) as pipeline:
 
         def elapsed_ms(arguments: tuple[str, ...]) -> float:
+            python(*arguments, env=pipeline.env)  # so that its bytecode is there
             began = time.perf_counter()
             python(*arguments, env=pipeline.env)
             return 1000 * (time.perf_counter() - began)
