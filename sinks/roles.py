@@ -12,7 +12,7 @@ _USAGE = (
     *("agent_usage_turns", "agent_usage_calls", "agent_sessions", "agent_jobs", "spend"),
     *("producers", "open_runs", "gaps", "rejects", "price_versions"),
     # Private, but read by reports, status and the dashboard.
-    *("kept_turns", "kept_runs", "kept_calls", "spend_quarters", "spend_days"),
+    *("kept_turns", "kept_runs", "kept_calls", "kept_steps", "spend_quarters", "spend_days"),
     *("price_schedules", "current_offsets", "retention", "retention_cutoff", "migrations"),
 )
 _PRUNED = (

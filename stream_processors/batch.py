@@ -6,6 +6,11 @@ from dataclasses import dataclass
 from runmeter.contract.wire import Parent, Record, Segment
 from runmeter.stream_processors.decode import Message, Reject, decode
 
+# Bytes say little about memory: a short array can stand for a run, which takes a few kilobytes.
+# In calls, with a segment counted as one and a run as three more. It comes to about 50 MB.
+_MAX_WEIGHT = 80_000
+_RUN_WEIGHT = 3
+
 Source = tuple[Message, Record]
 
 
@@ -25,8 +30,13 @@ class Batch:
         self.records: list[Source] = []
         self.arrivals: dict[Hashable, Arrival] = {}
         self.rejects: list[Reject] = []
+        self.messages = self._weight = 0
+
+    def has_room(self) -> bool:
+        return self._weight + _RUN_WEIGHT * len(self.arrivals) < _MAX_WEIGHT
 
     def add(self, message: Message) -> None:
+        self.messages += 1
         record, reject = decode(message)
         if reject:
             self.rejects.append(reject)
@@ -35,6 +45,7 @@ class Batch:
         source, arrivals = (message, record), self.arrivals
         self.records.append(source)
         for segment in record["segments"]:
+            self._weight += 1 + len(segment.calls)
             place: Hashable
             place = run_key = root_key = segment.run_key
             if parent := segment.parent:

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice, takewhile
 from time import monotonic
 from typing import NamedTuple, TypeVar
 
@@ -15,11 +16,11 @@ from runmeter.sinks.migrations import require_current_schema
 from runmeter.sinks.price_registry import PriceRegistry
 from runmeter.stream_processors.batch import Batch
 from runmeter.stream_processors.decode import Message, Reject
-from runmeter.stream_processors.fold.state import RunState
 from runmeter.stream_processors.fold.turns import Changes, Fold
 
 _ATTEMPTS_WHEN_CONTENDED = 5
 _PAUSE_INTERVAL_S = 0.001
+_RUNS_PER_SAMPLE = 20
 
 log = logging.getLogger("runmeter")
 
@@ -39,7 +40,8 @@ class Ingested:
     rejects: list[Reject] = field(default_factory=list)
     # Of all runs that had a segment in it, whether or not that was news.
     run_keys: list[str] = field(default_factory=list)
-    changed_runs: list[RunState] = field(default_factory=list)
+    # When the latest event of some of the changed runs happened.
+    sampled_times_ms: list[int] = field(default_factory=list)
 
     def add(self, changes: Changes, run_keys: list[str]) -> None:
         self.events += sum(changes.events_by_producer.values())
@@ -47,16 +49,24 @@ class Ingested:
         self.calls_without_price += sum(s.calls_without_price for s in changes.spend.values())
         self.rejects += changes.rejects
         self.run_keys += run_keys
-        self.changed_runs += changes.runs.values()
+        sample = islice(changes.runs.values(), None, None, _RUNS_PER_SAMPLE)
+        self.sampled_times_ms += (run.last_event_at_ms for run in sample if run.last_event_at_ms)
 
 
 class _Part(NamedTuple):
-    """What one transaction stores: a whole batch, unless PostgreSQL refused that."""
+    """What is still to be stored. As a rule, one transaction takes all that there is."""
 
     messages: Sequence[Message]
     after: Sequence[Earlier] = ()
     epilogue: Epilogue | None = None
     refusals: Sequence[Reject] = ()
+
+    def narrowed(self) -> list["_Part"]:
+        """Halve what PostgreSQL refuses, until the record at fault stands alone."""
+        if middle := len(self.messages) // 2:
+            return [_Part(self.messages[:middle]), self._replace(messages=self.messages[middle:])]
+        refusal = Reject(self.messages[0], "refused_by_database")
+        return [self._replace(messages=(), refusals=[refusal])]
 
 
 class Ingest:
@@ -77,8 +87,16 @@ class Ingest:
         It is decoded at once, and written `after` those tasks have succeeded. `epilogue` runs at
         the end of the transaction that completes the batch.
         """
-        ingested = Ingested()
-        await self._isolating_refusals(_Part(messages, after, epilogue), ingested)
+        ingested, parts = Ingested(), [_Part(messages, after, epilogue)]
+        while parts:
+            part = parts.pop(0)
+            try:
+                if rest := await self._despite_contention(part, ingested):
+                    parts.insert(0, part._replace(messages=rest))
+            except Refused:
+                if not part.messages:
+                    raise
+                parts[:0] = part.narrowed()
         if ingested.rejects:
             first = ingested.rejects[0]
             log.warning(
@@ -87,32 +105,21 @@ class Ingest:
             )
         return ingested
 
-    async def _isolating_refusals(self, part: _Part, ingested: Ingested) -> None:
-        """Halve what PostgreSQL refuses, until the record at fault stands alone."""
-        try:
-            return await self._despite_contention(part, ingested)
-        except Refused:
-            if not part.messages:
-                raise
-        if middle := len(part.messages) // 2:
-            await self._isolating_refusals(_Part(part.messages[:middle]), ingested)
-            rest = part._replace(messages=part.messages[middle:])
-        else:
-            refusal = Reject(part.messages[0], "refused_by_database")
-            rest = part._replace(messages=(), refusals=[refusal])
-        return await self._isolating_refusals(rest, ingested)
-
-    async def _despite_contention(self, part: _Part, ingested: Ingested) -> None:
+    async def _despite_contention(self, part: _Part, ingested: Ingested) -> Sequence[Message]:
         for _ in range(_ATTEMPTS_WHEN_CONTENDED - 1):
             with suppress(Contended):
                 return await self._transact(part, ingested)
         return await self._transact(part, ingested)
 
-    async def _transact(self, part: _Part, ingested: Ingested) -> None:
-        """A crash anywhere in here leaves nothing behind; after the commit, only duplicates."""
+    async def _transact(self, part: _Part, ingested: Ingested) -> Sequence[Message]:
+        """Store as many of the messages as fit in a batch, and return the rest.
+
+        A crash anywhere in here leaves nothing behind; after the commit, only duplicates.
+        """
         # The fold uses a batch up, so each attempt decodes its own.
         batch = Batch()
-        await self._compute(batch.add, part.messages)
+        await self._compute(batch.add, takewhile(lambda _: batch.has_room(), part.messages))
+        rest = part.messages[batch.messages :]
         run_keys = [arrival.run_key for arrival in batch.arrivals.values()]
         await asyncio.gather(*part.after)
 
@@ -131,9 +138,10 @@ class Ingest:
             await writer.write_rejects(connection, changes.rejects, now_ms)
             await writer.write_ledger(connection, batch, changes, now_ms)
             await writer.write_spend(connection, changes.spend)
-            if part.epilogue:
+            if part.epilogue and not rest:
                 await part.epilogue(connection)
         ingested.add(changes, run_keys)
+        return rest
 
     async def _compute(self, step: Callable[[T], None], items: Iterable[T]) -> None:
         """One batch computes at a time, with pauses in which another sends its next statement."""

@@ -119,25 +119,30 @@ BEGIN ATOMIC
         generate_series(0, length(bytes) - 1, 17) AS place;
 END;
 
-CREATE VIEW runmeter.run_steps AS
-SELECT run.run_key, step.sequence, step.type, step.iteration, step.at_ms
+CREATE VIEW runmeter.kept_steps AS
+SELECT run.run_key, step.*
 FROM runmeter.runs AS run
 JOIN runmeter.kept_turns AS turn ON turn.id = run.root_id
 CROSS JOIN LATERAL (
-    SELECT plain.*
+    SELECT plain.*, steps.last_sequence AS packed_until
     FROM runmeter.steps, runmeter.unpack_steps(packed) AS plain
     WHERE steps.run_key = run.run_key
     UNION ALL
-    SELECT sequence, 'model_finished', iteration, at_ms
+    SELECT sequence, 'model_finished', iteration, at_ms, sequence
     FROM runmeter.calls
     WHERE calls.run_key = run.run_key
     UNION ALL
     SELECT
         run.end_sequence, runmeter.last_step(run.execution_status), run.iterations,
-        run.finished_at_ms
+        run.finished_at_ms, run.end_sequence
     WHERE run.end_sequence IS NOT NULL
     ORDER BY sequence
 ) AS step;
+COMMENT ON VIEW runmeter.kept_steps IS
+    'Private: a condition on packed_until passes over rows of steps without unpacking them.';
+
+CREATE VIEW runmeter.run_steps AS
+SELECT run_key, sequence, type, iteration, at_ms FROM runmeter.kept_steps;
 COMMENT ON VIEW runmeter.run_steps IS 'One row for each step. A run''s steps count from 1.';
 
 CREATE VIEW runmeter.agent_usage_calls AS

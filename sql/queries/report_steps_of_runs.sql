@@ -6,8 +6,10 @@ SELECT
 FROM unnest($1::text[], $2::integer[], $3::integer[]) AS wanted (run_key, after, most)
 CROSS JOIN LATERAL (
     SELECT sequence, type, iteration, at_ms
-    FROM runmeter.run_steps AS step
-    WHERE step.run_key = wanted.run_key AND step.sequence > wanted.after
+    FROM runmeter.kept_steps AS step
+    WHERE step.run_key = wanted.run_key
+      AND step.packed_until > wanted.after
+      AND step.sequence > wanted.after
     ORDER BY step.sequence
     LIMIT wanted.most
 ) AS step

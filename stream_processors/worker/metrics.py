@@ -17,7 +17,6 @@ from runmeter.stream_processors.worker.health import Health
 
 _LOSS_INTERVAL_S = 30
 _LOSS_WINDOW = timedelta(hours=1)
-_RUNS_PER_DELAY_SAMPLE = 20
 _DELAY_BUCKETS_S = (0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, 1800)
 _REJECT_REASONS = (
     *("empty", "too_large", "not_json", "newer_version", "unknown_field", "missing_field"),
@@ -60,9 +59,8 @@ class Metrics:
 
     def observe_batch(self, ingested: Ingested, records: int) -> None:
         now = time.time()
-        for run in ingested.changed_runs[::_RUNS_PER_DELAY_SAMPLE]:
-            if run.last_event_at_ms is not None:
-                self._delay.observe(max(now - run.last_event_at_ms / 1000, 0))
+        for at_ms in ingested.sampled_times_ms:
+            self._delay.observe(max(now - at_ms / 1000, 0))
         self._batches.inc()
         self._records.inc(records)
         self._events.inc(ingested.events)

@@ -184,6 +184,7 @@ class Reader:
             # At a corrupt batch, aiokafka drops what it had just taken from other partitions.
             fetch.messages.clear()
             self._seeks = self.positions | self._seeks
+            self._idled = True
             raise
         self._read_bytes += FETCH_BYTES - room_bytes
         await self._cover(fetch)

@@ -134,6 +134,6 @@ def _exit_at_deadline(status: int) -> None:
 
 
 def _spare_the_collector() -> None:
-    """A batch is a few hundred thousand objects, of which hardly any are in cycles."""
+    """Two batches stay below this many objects, of which hardly any are in cycles."""
     gc.freeze()
-    gc.set_threshold(200_000, 5, 5)
+    gc.set_threshold(400_000, 5, 5)

@@ -62,3 +62,28 @@ async def test_a_capped_worker_lists_them_and_stores_what_follows(
     assert worker.poll() is None
     listed = rows('SELECT reason FROM runmeter.rejects ORDER BY "offset"')
     assert [row["reason"] for row in listed] == reasons
+
+
+async def test_a_capped_worker_stores_a_backlog_of_the_shortest_runs_and_calls(
+    kafka, settings, start_worker, rows
+):
+    """They take a hundred times their bytes."""
+
+    def record_of(segments):
+        return wire.record(segments=list(segments)).replace(b" ", b"")
+
+    now_ms, runs, calls = wire.now_ms(), 8000, 16_000
+    values = [record_of([f"{n}-{m:x}", now_ms, ""] for m in range(runs)) for n in range(16)]
+    shortest = [[number, 0, 0, 0, 1, "p", "m"] for number in range(1, calls + 1)]
+    values += [record_of([[f"{n}", now_ms, "", None, [], shortest]]) for n in range(16)]
+    async with AIOKafkaProducer(bootstrap_servers=settings.kafka_servers) as producer:
+        for value in values:
+            await producer.send_and_wait(settings.topic, value, partition=0)
+    worker = start_worker()
+    resource.prlimit(worker.pid, resource.RLIMIT_DATA, (CAP_BYTES, CAP_BYTES))
+
+    def stored():
+        return tuple(rows("SELECT count(*), sum(calls) FROM runmeter.runs")[0].values())
+
+    eventually(lambda: worker.poll() is not None or stored() == (16 * runs + 16, 16 * calls))
+    assert worker.poll() is None

@@ -1,5 +1,8 @@
 import asyncio
 
+from runmeter.sinks.database import Database
+from runmeter.stream_processors.decode import Message
+from runmeter.stream_processors.ingest import Ingest
 from tests.ingest.checks import matches
 from tests.wire import events, now_ms, record, run, usage
 
@@ -91,6 +94,22 @@ async def test_a_long_run_is_never_read_back(store, turn, rows):
 
     assert matches(turn(segment), trace_status="complete", cost_micro_usd=1615 * 2_000)
     assert rows("SELECT count(*) FROM runmeter.run_steps") == [{"count": 200_001}]
+
+
+async def test_what_is_too_much_for_one_batch_ends_with_one_epilogue(
+    database_url, prices, rows, monkeypatch
+):
+    monkeypatch.setattr("runmeter.stream_processors.batch._MAX_WEIGHT", 12)
+    stored_before = []
+
+    async def epilogue(connection):
+        stored_before.append(len(rows("TABLE runmeter.run_summaries")))
+
+    messages = [Message(record(run(CALL))) for _ in range(7)]
+    async with Database(database_url) as database:
+        ingested = await Ingest(database).store(messages, epilogue=epilogue)
+    assert (stored_before, ingested.events, len(ingested.run_keys)) == ([6], 28, 7)
+    assert rows("SELECT sum(calls) FROM runmeter.spend") == [{"sum": 7}]
 
 
 async def test_a_turn_of_5000_children(store, turn):

@@ -116,6 +116,21 @@ async def test_a_partition_that_gives_an_idle_reader_nothing_is_stuck(
         assert not (await next_survey()).stuck
 
 
+async def test_a_partition_that_fails_for_good_is_stuck(events, settings, monkeypatch):
+    async def corrupt(*_, **__):
+        raise CorruptRecordException
+
+    monkeypatch.setattr("runmeter.stream_processors.worker.reader.SURVEY_INTERVAL_S", 0.2)
+    monkeypatch.setattr(AIOKafkaConsumer, "getmany", corrupt)
+    events.send(b"a")
+    surveys = []
+    async for fetch in fetches(settings, 1):
+        surveys += [fetch.stuck] if fetch.survey else []
+        if len(surveys) == 2:
+            break
+    assert surveys == [False, True]
+
+
 async def test_a_corrupt_batch_costs_no_other_records(events, settings, monkeypatch):
     events.send(b"a", b"b")
     getmany = AIOKafkaConsumer.getmany

@@ -2,7 +2,7 @@
 
 WIRE_VERSION = 1
 MAX_RECORD_BYTES = 512 * 1024
-MAX_SEGMENTS = 16_384  # more than fit in a record, if they are valid
+MAX_SEGMENTS = 8192  # more than fit in a record, if each has a real key and an event
 
 MAX_NAME_LENGTH = 256
 MAX_IDENTITY_LENGTH = 512
