@@ -4,7 +4,7 @@ import threading
 from typing import Any
 
 from runmeter.contract.limits import MAX_SEQUENCE
-from runmeter.contract.wire import End, Start, Step
+from runmeter.contract.wire import Start, Step
 
 # What the objects take in memory, rounded up. Text comes on top.
 STEP_BYTES = 160
@@ -14,10 +14,10 @@ TEXT_BYTES = 80
 CHARACTER_BYTES = 4
 _STEP_FIELDS = 4
 
-# A call's or a segment's, by name. The sender puts them in order, to spare the agent's thread.
+# Of a segment, call or end, by name. The sender puts them in order, to spare the agent's thread.
 Fields = dict[str, Any]
 # The events that a full buffer keeps for longest: starts, calls and ends.
-Vital = Start | Fields | End
+Vital = Start | Fields
 
 
 class Lane:

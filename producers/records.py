@@ -8,7 +8,7 @@ from typing import Any
 from pydantic_core import to_json
 
 from runmeter.contract import limits
-from runmeter.contract.wire import Call, Record, Segment, Step
+from runmeter.contract.wire import Call, End, Record, Segment, Step
 from runmeter.producers.buffer import Buffer, Lane, Vital
 from runmeter.producers.values import new_key, time_ms
 
@@ -98,12 +98,14 @@ def _serialise(lane: Lane, steps: list[Step], vitals: list[Vital]) -> bytes:
     for event in vitals:
         if "number" in event:
             calls.append(_as_array(Call, event))
+        elif "sequence" in event:
+            segment["end"] = _as_array(End, event)
         else:
-            segment["end" if "sequence" in event else "start"] = event
+            segment["start"] = event
     return to_json(_as_array(Segment, segment))
 
 
-def _as_array(shape: type[Call | Segment], fields: Mapping[str, object]) -> list[object]:
+def _as_array(shape: type[Segment | Call | End], fields: Mapping[str, object]) -> list[object]:
     """The wire's short form, in which what is absent at the end is left off."""
     array = list(map(fields.get, shape._fields))
     while array[-1] is None:

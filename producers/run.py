@@ -2,7 +2,8 @@
 
 from typing import TYPE_CHECKING, Self
 
-from runmeter.contract.wire import End, ExecutionStatus, Parent, PlainStepType, VerificationStatus
+from runmeter.contract.wire import ExecutionStatus, Parent, PlainStepType, VerificationStatus
+from runmeter.producers.buffer import Fields
 from runmeter.producers.current import Scope
 from runmeter.producers.endings import error_code, execution_status
 from runmeter.producers.faults import report_bug, warn
@@ -165,7 +166,7 @@ class Run:
         try:
             if self._trace.ended:
                 return False
-            end: End = {
+            end: Fields = {
                 "sequence": 0,
                 "at_ms": time_ms(at_ms),
                 "execution_status": "completed",

@@ -4,7 +4,7 @@ import threading
 from typing import TYPE_CHECKING
 
 from runmeter.contract.limits import MAX_SEQUENCE
-from runmeter.contract.wire import Call, End, Parent, PlainStepType, Start
+from runmeter.contract.wire import Call, Parent, PlainStepType, Start
 from runmeter.producers.buffer import CHARACTER_BYTES, LANE_BYTES, VITAL_BYTES, Buffer, Fields, Lane
 from runmeter.producers.turn import Turn, text_bytes
 from runmeter.producers.values import new_key
@@ -101,7 +101,7 @@ class Trace(Lane):
         if len(self._untotalled) >= _MAX_UNTOTALLED_CALLS:
             self._total()
 
-    def end(self, end: End) -> bool:
+    def end(self, end: Fields) -> bool:
         """Fill in the counts so far, and emit the end unless there has been one."""
         buffer = self.buffer
         with buffer.lock:

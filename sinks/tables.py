@@ -1,11 +1,12 @@
 """Moving the fold's states in and out of their tables."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import AsyncIterable, Collection, Iterable
 from dataclasses import fields
 from operator import attrgetter
-from typing import Any, Generic, TypeVar
+from typing import Generic, TypeVar
 
 from runmeter.sinks.database import Connection
+from runmeter.stream_processors.fold.rows import Row
 from runmeter.stream_processors.fold.state import RunState, TurnState
 
 State = TypeVar("State", RunState, TurnState)
@@ -49,5 +50,7 @@ TURNS = StateTable("turns", "id", TurnState, lock="ORDER BY id FOR UPDATE")
 RUNS = StateTable("runs", "run_key", RunState)
 
 
-async def copy_rows(connection: Connection, table: str, rows: Iterable[tuple[Any, ...]]) -> None:
+async def copy_rows(
+    connection: Connection, table: str, rows: Iterable[Row] | AsyncIterable[Row]
+) -> None:
     await connection.copy_records_to_table(table, records=rows, schema_name="runmeter")

@@ -23,9 +23,9 @@ _ADD_SPEND = query("add_spend").format(
 
 
 async def write_turns(connection: Connection, stored: Stored, changes: Changes) -> None:
-    # An absent turn cannot be locked. Its primary key stands in: if another writer added it
-    # meanwhile, this raises Contended and the batch is folded again.
-    new = [changes.turns[key] for key in sorted(changes.turns.keys() - stored.turns.keys())]
+    # An absent turn cannot be locked. Primary keys stand in: if another writer added it or one of
+    # its calls meanwhile, that raises Contended and the batch is folded again.
+    new = [changes.turns[key] for key in sorted(changes.turns) if key not in stored.turns]
     await TURNS.insert(connection, new)
     deletions = await deletions_among(connection, [turn.id for turn in new])
     if deletions != stored.deletions and any(deletions.cover(t.id, t.started_at_ms) for t in new):
@@ -35,9 +35,8 @@ async def write_turns(connection: Connection, stored: Stored, changes: Changes) 
     runs = changes.runs.values()
     await RUNS.insert(connection, [run for run in runs if run.run_key not in stored.runs])
     await RUNS.update(connection, (run for run in runs if run.run_key in stored.runs))
-    for table, rows in ("calls", changes.calls), ("steps", changes.steps):
-        if rows:
-            await copy_rows(connection, table, rows)
+    if changes.steps:
+        await copy_rows(connection, "steps", changes.steps)
 
 
 async def write_rejects(connection: Connection, rejects: list[Reject], now_ms: int) -> None:

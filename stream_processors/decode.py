@@ -17,8 +17,9 @@ _FIELD_NAMES = {
     for shape in (wire.Record, wire.Segment, wire.Parent, wire.Pin, wire.Start, wire.Call, wire.End)
     for name in shape.__annotations__
 }
-# Where in an error's path an array's position may stand, under which list, and its fields.
-_ARRAYS = ((2, "segments", wire.Segment._fields), (4, "calls", wire.Call._fields))
+# For each shape that may be an array: the field that holds it, where that stands in an error's
+# path, and where the position in the array does.
+_ARRAYS = (("segments", 0, 2, wire.Segment), ("calls", 2, 4, wire.Call), ("end", 2, 3, wire.End))
 _REASONS = {"extra_forbidden": "unknown_field", "missing": "missing_field"}
 
 
@@ -75,9 +76,9 @@ def _describe(error: ValidationError) -> tuple[str, str | None]:
     kind = problem["type"]
     reason = _REASONS.get(kind) or ("wrong_type" if kind.endswith("_type") else "invalid_value")
     path = list(problem["loc"])
-    for depth, name, fields in _ARRAYS:
-        if len(path) > depth and path[depth - 2] == name:
-            path[depth] = dict[str | int, str](enumerate(fields)).get(path[depth], path[depth])
+    for name, name_at, at, shape in _ARRAYS:
+        if len(path) > at and path[name_at] == name:
+            path[at] = dict[str | int, str](enumerate(shape._fields)).get(path[at], path[at])
     # The path can hold an unknown key or a label's name, and either could be content.
     return reason, ".".join(str(part) for part in path if part in _FIELD_NAMES) or None
 

@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Iterable, Sequence
-from contextlib import suppress
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager, aclosing, suppress
 from dataclasses import dataclass, field
 from itertools import islice, takewhile
 from time import monotonic
@@ -14,6 +14,7 @@ from runmeter.sinks.database import Connection, Contended, Database, Refused
 from runmeter.sinks.loader import lock_and_load
 from runmeter.sinks.migrations import require_current_schema
 from runmeter.sinks.price_registry import PriceRegistry
+from runmeter.sinks.tables import copy_rows
 from runmeter.stream_processors.batch import Batch
 from runmeter.stream_processors.decode import Message, Reject
 from runmeter.stream_processors.fold.turns import Changes, Fold
@@ -118,7 +119,9 @@ class Ingest:
         """
         # The fold uses a batch up, so each attempt decodes its own.
         batch = Batch()
-        await self._compute(batch.add, takewhile(lambda _: batch.has_room(), part.messages))
+        async with self._paced(takewhile(lambda _: batch.has_room(), part.messages)) as messages:
+            async for message in messages:
+                batch.add(message)
         rest = part.messages[batch.messages :]
         run_keys = [arrival.run_key for arrival in batch.arrivals.values()]
         await asyncio.gather(*part.after)
@@ -130,7 +133,11 @@ class Ingest:
             now_ms = await connection.fetchval("SELECT runmeter.now_ms()")
 
             fold = Fold(stored, prices, now_ms)
-            await self._compute(fold.add, batch.take_arrivals())
+            async with self._paced(batch.take_arrivals()) as arrivals:
+                # Calls are most of the rows, so PostgreSQL takes them as the fold makes them.
+                calls = (row async for arrival in arrivals for row in fold.add(arrival))
+                if batch.arrivals:
+                    await copy_rows(connection, "calls", calls)
             changes = fold.changes
             changes.rejects += [*batch.rejects, *part.refusals]
 
@@ -143,12 +150,16 @@ class Ingest:
         ingested.add(changes, run_keys)
         return rest
 
-    async def _compute(self, step: Callable[[T], None], items: Iterable[T]) -> None:
+    def _paced(self, items: Iterable[T]) -> AbstractAsyncContextManager[AsyncGenerator[T, None]]:
         """One batch computes at a time, with pauses in which another sends its next statement."""
-        async with self._computing:
-            pause_at = monotonic() + _PAUSE_INTERVAL_S
-            for item in items:
-                step(item)
-                if monotonic() > pause_at:
-                    await asyncio.sleep(0)
-                    pause_at = monotonic() + _PAUSE_INTERVAL_S
+
+        async def paced() -> AsyncGenerator[T, None]:
+            async with self._computing:
+                pause_at = monotonic() + _PAUSE_INTERVAL_S
+                for item in items:
+                    yield item
+                    if monotonic() > pause_at:
+                        await asyncio.sleep(0)
+                        pause_at = monotonic() + _PAUSE_INTERVAL_S
+
+        return aclosing(paced())

@@ -13,6 +13,8 @@ def by_name(value):
     for segment in record["segments"]:
         if "calls" in segment:
             segment["calls"] = [_named("Call", call) for call in segment["calls"]]
+        if "end" in segment:
+            segment["end"] = _named("End", segment["end"])
     return record
 
 
@@ -21,6 +23,8 @@ def as_arrays(value):
     record = json.loads(value)
     for segment in record["segments"]:
         segment["calls"] = [_positional("Call", call) for call in segment.get("calls", [])]
+        if "end" in segment:
+            segment["end"] = _positional("End", segment["end"])
     record["segments"] = [_positional("Segment", segment) for segment in record["segments"]]
     return json.dumps(record).encode()
 

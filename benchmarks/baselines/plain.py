@@ -33,7 +33,7 @@ def _events_of(segment: wire.Segment) -> Iterator[dict[str, Any]]:
     for call in segment.calls:
         yield {"type": "model_finished", **call._asdict()}
     if segment.end:
-        yield {"type": "finished", **segment.end}
+        yield {"type": "finished", **segment.end._asdict()}
 
 
 def apply(database: Database, file_name: str) -> None:

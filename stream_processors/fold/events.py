@@ -1,7 +1,6 @@
 """Folding events into one run: each is new, a duplicate, or in conflict with the first."""
 
 import zlib
-from typing import cast
 
 from pydantic_core import to_json
 
@@ -17,23 +16,12 @@ def sequences_of(segment: Segment) -> list[int]:
     if segment.start:
         sequences.append(0)
     if segment.end:
-        sequences.append(segment.end["sequence"])
+        sequences.append(segment.end.sequence)
     return sequences
 
 
 class RunEvents:
     """One run's share of a batch. `stored` need only cover the sequences that arrive again."""
-
-    __slots__ = (
-        "_contents",
-        "_latest_ms",
-        "_run",
-        "calls",
-        "conflicts",
-        "repeats",
-        "start",
-        "steps",
-    )
 
     def __init__(self, run: RunState, stored: Contents) -> None:
         self._run = run
@@ -44,6 +32,7 @@ class RunEvents:
         if run.end_sequence is not None:
             stored[run.end_sequence] = _stored_end(run)
         # What is new:
+        self.new = 0
         self.start: Start | None = None
         self.steps: list[Step] = []
         self.calls: list[Call] = []
@@ -71,9 +60,11 @@ class RunEvents:
                 self.calls.append(call)
         if segment.end:
             self._add_end(segment.end)
-        return len(contents) - before
+        new = len(contents) - before
+        self.new += new
+        return new
 
-    def count(self, new_events: int) -> None:
+    def count(self) -> None:
         """Count what is new into the run."""
         run, latest_ms = self._run, self._latest_ms
         for _, kind, _, at_ms in self.steps:
@@ -86,7 +77,7 @@ class RunEvents:
                 latest_ms = call.at_ms
             if call.number > run.expected_calls:
                 run.expected_calls = call.number
-        run.events += new_events
+        run.events += self.new
         run.last_sequence = max(run.last_sequence, *self._contents)
         run.last_event_at_ms = latest_ms
 
@@ -104,21 +95,21 @@ class RunEvents:
         self.start = start
 
     def _add_end(self, end: End) -> None:
-        run, sequence = self._run, end["sequence"]
+        run, sequence = self._run, end.sequence
         if sequence in self._contents or run.end_sequence is not None:
             self._compare(sequence, end)
             return
         self._contents[sequence] = end
-        self._latest_ms = max(self._latest_ms, end["at_ms"])
+        self._latest_ms = max(self._latest_ms, end.at_ms)
         run.end_sequence = sequence
-        run.finished_at_ms = end["at_ms"]
-        run.execution_status = end["execution_status"]
-        run.verification_status = end["verification_status"]
-        run.error_type = end.get("error_type")
-        run.iterations = end["iterations"]
-        run.model_calls = end["model_calls"]
-        run.tool_calls = end["tool_calls"]
-        run.children = end["children"]
+        run.finished_at_ms = end.at_ms
+        run.execution_status = end.execution_status
+        run.verification_status = end.verification_status
+        run.error_type = end.error_type
+        run.iterations = end.iterations
+        run.model_calls = end.model_calls
+        run.tool_calls = end.tool_calls
+        run.children = end.children
 
     def _compare(self, sequence: int, second: object) -> None:
         self.repeats += 1
@@ -135,16 +126,8 @@ def _is_about_a_call(content: object) -> bool:
     return isinstance(content, Call) or (isinstance(content, tuple) and content[1] == "model_call")
 
 
-def _stored_end(run: RunState) -> End:
-    end = {
-        "sequence": run.end_sequence,
-        "at_ms": run.finished_at_ms,
-        "execution_status": run.execution_status,
-        "verification_status": run.verification_status,
-        "error_type": run.error_type,
-        "iterations": run.iterations,
-        "model_calls": run.model_calls,
-        "tool_calls": run.tool_calls,
-        "children": run.children,
-    }
-    return cast(End, {name: value for name, value in end.items() if value is not None})
+def _stored_end(run: RunState) -> tuple[object, ...]:
+    """Equal to the `End` that it was made from."""
+    statuses = run.execution_status, run.verification_status
+    counts = run.iterations, run.model_calls, run.tool_calls, run.children
+    return run.end_sequence, run.finished_at_ms, *statuses, *counts, run.error_type

@@ -41,11 +41,10 @@ class Stored:
 
 @dataclass
 class Changes:
-    """The turns and runs that are new or changed, and the rows to add."""
+    """The turns and runs that are new or changed, and the rows to add, but for calls."""
 
     turns: dict[str, TurnState] = field(default_factory=dict)
     runs: dict[str, RunState] = field(default_factory=dict)
-    calls: list[Row] = field(default_factory=list)
     steps: list[Row] = field(default_factory=list)
     spend: SpendBySlice = field(default_factory=lambda: defaultdict(Spend))
     rejects: list[Reject] = field(default_factory=list)
@@ -75,17 +74,25 @@ class Fold:
         self._turns = dict(stored.turns)
         self._runs = dict(stored.runs)
 
-    def add(self, arrival: Arrival) -> None:
+    def add(self, arrival: Arrival) -> list[Row]:
+        """Return the rows of its new calls."""
         turn = self._admit(arrival)
         if turn is None:
             self.changes.events_left_out += sum(len(sequences_of(s)) for s, _ in arrival.segments)
-            return
+            return []
         run = self._take(arrival.run_key, turn)
-        changed = run.agent is None
-        if changed:
+        is_new = run.agent is None
+        if is_new:
             self._place(run, arrival, turn)
-        changed |= self._add_events(arrival, run, turn)
-        self._put_back(run, turn, changed=changed)
+        events, calls = self._sort_out(arrival, run), []
+        if events.new:
+            events.count()
+            if events.steps:
+                self.changes.steps.append(steps_row(run.run_key, events.steps))
+            calls = self._add_calls(events.calls, run, turn)
+            self._describe_turn(turn, run, events.start)
+        self._put_back(run, turn, changed=bool(is_new or events.new or events.conflicts))
+        return calls
 
     def _admit(self, arrival: Arrival) -> TurnState | None:
         """The arrival's turn, unless it must be left out."""
@@ -156,34 +163,27 @@ class Fold:
             parent.arrived_children += 1
         self._put_back(parent, turn, changed=True)
 
-    def _add_events(self, arrival: Arrival, run: RunState, turn: TurnState) -> bool:
-        """Return whether any was new or in conflict."""
-        changes, new_events, conflicted = self.changes, 0, False
+    def _sort_out(self, arrival: Arrival, run: RunState) -> RunEvents:
+        """Tell the new events from duplicates and conflicts."""
+        changes, listed = self.changes, 0
         events = RunEvents(run, self._stored.contents.get(run.run_key, {}))
         for segment, (message, record) in arrival.segments:
-            new = events.add(segment)
-            new_events += new
-            changes.events_by_producer[record["producer"]] += new
-            while events.conflicts:
-                conflicted, sequence = True, events.conflicts.pop()
-                changes.rejects.append(Reject(message, "conflict", None, run.run_key, sequence))
+            changes.events_by_producer[record["producer"]] += events.add(segment)
+            if events.conflicts:
+                for sequence in events.conflicts[listed:]:
+                    changes.rejects.append(Reject(message, "conflict", None, run.run_key, sequence))
+                listed = len(events.conflicts)
         changes.events_left_out += events.repeats
-        if new_events:
-            events.count(new_events)
-            if events.steps:
-                changes.steps.append(steps_row(run.run_key, events.steps))
-            self._add_calls(events.calls, run, turn)
-            self._describe_turn(turn, run, events.start)
-        return bool(new_events or conflicted)
+        return events
 
-    def _add_calls(self, calls: list[Call], run: RunState, turn: TurnState) -> None:
-        schedule = schedule_of(turn, self._prices)
-        rows, spend = self.changes.calls, self.changes.spend
+    def _add_calls(self, calls: list[Call], run: RunState, turn: TurnState) -> list[Row]:
+        schedule, spend, rows = schedule_of(turn, self._prices), self.changes.spend, []
         for call in calls:
             price = price_call(call, schedule)
             run.add_call(call, price[0])
             spend[slice_of(call, run, turn)].add_call(call, price[0])
             rows.append(call_row(run.run_key, turn.price_version, price, call))
+        return rows
 
     def _describe_turn(self, turn: TurnState, run: RunState, start: Start | None) -> None:
         is_root = run.run_key == turn.id

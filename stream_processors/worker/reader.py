@@ -175,8 +175,8 @@ class Reader:
                         message = Message(r.value, r.topic, r.partition, r.offset, r.timestamp)
                         fetch.messages.append(message)
                 if room_bytes < FETCH_BYTES // 2:
-                    # Large enough. With another partition mixed in, fewer could go beside it.
-                    deadline, only = 0, set(records)
+                    # Large enough. Another response would mix in more partitions.
+                    deadline, only = 0, self._on_the_broker_of(next(iter(records)))
         except OffsetOutOfRangeError:
             await self._cover(fetch)
             raise
@@ -189,6 +189,10 @@ class Reader:
         self._read_bytes += FETCH_BYTES - room_bytes
         await self._cover(fetch)
         self._rotation.advance(fetch.partitions if only else set(), self.positions)
+
+    def _on_the_broker_of(self, partition: TopicPartition) -> set[TopicPartition]:
+        leader_of = self._consumer._client.cluster.leader_for_partition
+        return {other for other in self._partitions if leader_of(other) == leader_of(partition)}
 
     async def _cover(self, fetch: Fetch) -> None:
         """Note the offsets that the fetch's records came from."""

@@ -36,7 +36,12 @@ BAD = {
         "invalid_value",
         "segments.calls",
     ),
-    "in an array": (
+    "in an end": (
+        as_arrays(record(run(status=SECRET))),
+        "invalid_value",
+        "segments.end.execution_status",
+    ),
+    "in a call": (
         as_arrays(record(run(usage(1, SECRET)))),
         "wrong_type",
         "segments.calls.output_tokens",

@@ -86,9 +86,9 @@ async def test_partitions_with_a_backlog_take_turns(events, settings):
             if messages := (await reader.fetch()).messages:
                 turns.append(messages[0].partition)
 
-    assert sorted(turns[:3]) == sorted(turns[3:6]) == [0, 1, 2]
-    assert turns[2] != turns[3]
-    assert set(turns[6:]) == {2}
+    assert sorted(turns[:3]) == [0, 1, 2]
+    # One goes twice in a row only when it alone has any left.
+    assert all(len(set(turns[n:])) == 1 for n in range(len(turns) - 1) if turns[n] == turns[n + 1])
 
 
 async def test_a_partition_that_gives_an_idle_reader_nothing_is_stuck(

@@ -1,7 +1,7 @@
 """The wire format: a record holds segments, and a segment holds some events of one run.
 
-Segments and calls are most of a record, so they are named tuples: each may travel as an object or,
-shorter and quicker to read, as an array. In an array, a new field can only go last.
+Segments, calls and ends are most of a record, so they are named tuples: each may travel as an
+object or, shorter and quicker to read, as an array. In an array, a new field can only go last.
 """
 
 from typing import Annotated, Literal, NamedTuple, NotRequired
@@ -111,19 +111,18 @@ class Call(NamedTuple):
     not_billed: Literal[True] | None = None
 
 
-@_closed
-class End(TypedDict):
+class End(NamedTuple):
     """The `finished` or `failed` step. Its counts tell what is missing from what never was."""
 
     sequence: Ordinal
     at_ms: Millis
     execution_status: ExecutionStatus
     verification_status: VerificationStatus
-    error_type: NotRequired[Code]
     iterations: Count
     model_calls: Count
     tool_calls: Count
     children: Count
+    error_type: Code | None = None
 
 
 @_closed
