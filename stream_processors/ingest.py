@@ -2,12 +2,11 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
-from contextlib import AbstractAsyncContextManager, aclosing, suppress
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice, takewhile
-from time import monotonic
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from runmeter.sinks import writer
 from runmeter.sinks.database import Connection, Contended, Database, Refused
@@ -18,14 +17,13 @@ from runmeter.sinks.tables import copy_rows
 from runmeter.stream_processors.batch import Batch
 from runmeter.stream_processors.decode import Message, Reject
 from runmeter.stream_processors.fold.turns import Changes, Fold
+from runmeter.stream_processors.pacing import Pacer
 
 _ATTEMPTS_WHEN_CONTENDED = 5
-_PAUSE_INTERVAL_S = 0.001
 _RUNS_PER_SAMPLE = 20
 
 log = logging.getLogger("runmeter")
 
-T = TypeVar("T")
 Earlier = asyncio.Task[None]
 Epilogue = Callable[[Connection], Awaitable[None]]
 
@@ -74,7 +72,7 @@ class Ingest:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._prices = PriceRegistry()
-        self._computing = asyncio.Lock()
+        self._pacer = Pacer()
 
     async def store(
         self,
@@ -119,7 +117,8 @@ class Ingest:
         """
         # The fold uses a batch up, so each attempt decodes its own.
         batch = Batch()
-        async with self._paced(takewhile(lambda _: batch.has_room(), part.messages)) as messages:
+        fitting = takewhile(lambda _: batch.has_room(), part.messages)
+        async with self._pacer.through(fitting) as messages:
             async for message in messages:
                 batch.add(message)
         rest = part.messages[batch.messages :]
@@ -133,10 +132,10 @@ class Ingest:
             now_ms = await connection.fetchval("SELECT runmeter.now_ms()")
 
             fold = Fold(stored, prices, now_ms)
-            async with self._paced(batch.take_arrivals()) as arrivals:
-                # Calls are most of the rows, so PostgreSQL takes them as the fold makes them.
-                calls = (row async for arrival in arrivals for row in fold.add(arrival))
-                if batch.arrivals:
+            if batch.arrivals:
+                async with self._pacer.through(batch.take_arrivals()) as arrivals:
+                    # Calls are most of the rows, so PostgreSQL takes them as the fold makes them.
+                    calls = (row async for arrival in arrivals for row in fold.add(arrival))
                     await copy_rows(connection, "calls", calls)
             changes = fold.changes
             changes.rejects += [*batch.rejects, *part.refusals]
@@ -149,17 +148,3 @@ class Ingest:
                 await part.epilogue(connection)
         ingested.add(changes, run_keys)
         return rest
-
-    def _paced(self, items: Iterable[T]) -> AbstractAsyncContextManager[AsyncGenerator[T, None]]:
-        """One batch computes at a time, with pauses in which another sends its next statement."""
-
-        async def paced() -> AsyncGenerator[T, None]:
-            async with self._computing:
-                pause_at = monotonic() + _PAUSE_INTERVAL_S
-                for item in items:
-                    yield item
-                    if monotonic() > pause_at:
-                        await asyncio.sleep(0)
-                        pause_at = monotonic() + _PAUSE_INTERVAL_S
-
-        return aclosing(paced())

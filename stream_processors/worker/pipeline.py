@@ -13,7 +13,8 @@ from runmeter.stream_processors.ingest import Earlier, Ingest, Ingested
 from runmeter.stream_processors.worker.reader import Fetch
 from runmeter.stream_processors.worker.summaries import Summaries
 
-_SIDE_BY_SIDE = 2
+# One is folded while one is written, and the third covers their waits.
+_SIDE_BY_SIDE = 3
 
 T = TypeVar("T")
 Stored = Callable[[Fetch, Ingested], Awaitable[None]]
@@ -28,8 +29,7 @@ class Pipeline:
     async def run(self, fetches: AsyncIterable[Fetch], stored: Stored) -> None:
         """Store each partition's fetches in order.
 
-        Two fetches of different partitions go side by side, as they would on two workers, so that
-        one is folded while PostgreSQL writes the other.
+        Fetches of different partitions go side by side, as they would on several workers.
         """
         storing: dict[Earlier, Fetch] = {}
         try:

@@ -134,6 +134,6 @@ def _exit_at_deadline(status: int) -> None:
 
 
 def _spare_the_collector() -> None:
-    """Two batches stay below this many objects, of which hardly any are in cycles."""
+    """The batches in hand stay below this many objects, of which hardly any are in cycles."""
     gc.freeze()
     gc.set_threshold(400_000, 5, 5)

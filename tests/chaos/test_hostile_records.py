@@ -77,8 +77,8 @@ async def test_a_capped_worker_stores_a_backlog_of_the_shortest_runs_and_calls(
     shortest = [[number, 0, 0, 0, 1, "p", "m"] for number in range(1, calls + 1)]
     values += [record_of([[f"{n}", now_ms, "", None, [], shortest]]) for n in range(16)]
     async with AIOKafkaProducer(bootstrap_servers=settings.kafka_servers) as producer:
-        for value in values:
-            await producer.send_and_wait(settings.topic, value, partition=0)
+        for number, value in enumerate(values):
+            await producer.send_and_wait(settings.topic, value, partition=number % 3)
     worker = start_worker()
     resource.prlimit(worker.pid, resource.RLIMIT_DATA, (CAP_BYTES, CAP_BYTES))
 
