@@ -1,5 +1,6 @@
 """Moving the fold's states in and out of their tables."""
 
+import asyncio
 from collections.abc import AsyncIterable, Collection, Iterable
 from dataclasses import fields
 from operator import attrgetter
@@ -8,6 +9,8 @@ from typing import Generic, TypeVar
 from runmeter.sinks.database import Connection
 from runmeter.stream_processors.fold.rows import Row
 from runmeter.stream_processors.fold.state import RunState, TurnState
+
+COPY_TIMEOUT_S = 30
 
 State = TypeVar("State", RunState, TurnState)
 
@@ -53,4 +56,6 @@ RUNS = StateTable("runs", "run_key", RunState)
 async def copy_rows(
     connection: Connection, table: str, rows: Iterable[Row] | AsyncIterable[Row]
 ) -> None:
-    await connection.copy_records_to_table(table, records=rows, schema_name="runmeter")
+    # While a full socket holds it up, the driver heeds neither its timeout nor a lost connection.
+    async with asyncio.timeout(COPY_TIMEOUT_S):
+        await connection.copy_records_to_table(table, records=rows, schema_name="runmeter")

@@ -1,0 +1,85 @@
+"""A connection that is lost in the middle of a COPY is an outage like any other."""
+
+import asyncio
+import random
+
+import asyncpg
+import pytest
+
+from runmeter.errors import Unavailable
+from runmeter.sinks.database import Database
+from runmeter.stream_processors.decode import Message
+from runmeter.stream_processors.ingest import Ingest
+from tests.wire import record, run, usage
+
+COPYING = """
+    FROM pg_stat_activity
+    WHERE datname = current_database() AND state = 'active' AND query LIKE 'COPY%calls%'
+"""
+# Long names, so that the rows outgrow the socket's buffers.
+CALL = usage(1, 1, "m" * 256, "p" * 256, response_model="r" * 256)
+
+
+def backlog(records):
+    return [Message(record(run(*[CALL] * 400, key=f"run-{n}"))) for n in range(records)]
+
+
+async def end_the_copy(watcher, *, condition="true", after_s=0):
+    while not await watcher.fetch(f"SELECT {COPYING} AND {condition}"):
+        await asyncio.sleep(0.001)
+    await asyncio.sleep(after_s)
+    await watcher.execute(f"SELECT pg_terminate_backend(pid) {COPYING}")
+
+
+@pytest.fixture
+async def connect(database_url):
+    connections = []
+
+    async def connect():
+        connections.append(await asyncpg.connect(database_url, statement_cache_size=0))
+        return connections[-1]
+
+    yield connect
+    for connection in connections:
+        connection.terminate()
+
+
+async def test_while_postgresql_reads_nothing(database_url, connect, rows, monkeypatch):
+    messages, blocker = backlog(60), await connect()
+    await blocker.execute(
+        """BEGIN; INSERT INTO runmeter.calls
+               (run_key, sequence, iteration, at_ms, duration_ms, number, provider, model)
+           VALUES ('run-0', 2, 0, 0, 0, 1, 'p', 'm')"""
+    )
+    async with Database(database_url) as database:
+        ingest = Ingest(database)
+        with monkeypatch.context() as patch, pytest.raises(Unavailable):
+            patch.setattr("runmeter.sinks.tables.COPY_TIMEOUT_S", 3)
+            blocked = "wait_event_type = 'Lock'"
+            ending = asyncio.create_task(
+                end_the_copy(await connect(), condition=blocked, after_s=1)
+            )
+            await ingest.store(messages)
+        await ending
+        await blocker.execute("ROLLBACK")
+        await ingest.store(messages)
+    assert rows("SELECT sum(calls) FROM runmeter.spend") == [{"sum": 60 * 400}]
+
+
+async def test_while_the_fold_feeds_it(database_url, connect, rows, monkeypatch):
+    messages, watcher, chance = backlog(60), await connect(), random.Random(1)
+    async with Database(database_url) as database:
+        ingest, outages = Ingest(database), 0
+        with monkeypatch.context() as patch:
+            patch.setattr("runmeter.sinks.tables.COPY_TIMEOUT_S", 1)
+            for _ in range(5):
+                ending = asyncio.create_task(end_the_copy(watcher, after_s=chance.random() / 100))
+                try:
+                    await ingest.store(messages)
+                except Unavailable:
+                    outages += 1
+                ending.cancel()
+                await asyncio.wait([ending])
+        await ingest.store(messages)
+    assert outages
+    assert rows("SELECT sum(calls) FROM runmeter.spend") == [{"sum": 60 * 400}]
