@@ -21,6 +21,8 @@ SURVEY_INTERVAL_S = 3
 # What a record costs beside its value, so that empty ones fill a fetch too.
 _OVERHEAD_BYTES = 300
 _LINGER_S = 0.05
+_MAX_LINGER_S = 0.5
+_POLL_S = 0.005
 # Short, so that a rewind is never long in coming.
 _WAIT_S = 0.25
 _DAY_S = 86_400
@@ -81,6 +83,8 @@ class Reader:
         self._idled, self._read_bytes = False, 0
         self._survey_at = 0.0
         self._quiet_until = 0.0
+        # The latest fetch that was far from full, until it is stored.
+        self._small: Fetch | None = None
 
     async def fetch(self) -> Fetch:
         fetch = Fetch(self._epoch)
@@ -110,6 +114,8 @@ class Reader:
 
     def acknowledge(self, fetch: Fetch, next_offsets: Mapping[tuple[str, int], int]) -> None:
         """The fetch is stored. After a survey, go back for whatever the database lacks."""
+        if fetch is self._small:
+            self._small = None
         if fetch.epoch is not self._epoch:
             return
         for stretch in fetch.stretches:
@@ -154,21 +160,26 @@ class Reader:
         self._out_of_range.discard(partition)
 
     async def _read(self, fetch: Fetch) -> None:
-        room_bytes, deadline = FETCH_BYTES, self._survey_at
+        room_bytes, deadline, grow_until = FETCH_BYTES, self._survey_at, 0.0
         only: set[TopicPartition] = set()
         try:
             while room_bytes > 0:
-                wait_s = max(deadline - time.monotonic(), 0)
+                # Small fetches would queue up, so this one grows while the last is being stored.
+                growing = self._small and not only and time.monotonic() < grow_until
+                wait_s = _POLL_S if growing else max(deadline - time.monotonic(), 0)
                 records = await self._consumer.getmany(
                     *only,
                     timeout_ms=min(wait_s, _WAIT_S) * 1000,
                     max_records=room_bytes // MAX_RECORD_BYTES + 1,
                 )
+                if not records and growing:
+                    continue
                 if not records:
                     self._idled |= not fetch.messages and wait_s >= _WAIT_S
                     break
                 if not fetch.messages:
                     deadline = time.monotonic() + _LINGER_S
+                    grow_until = time.monotonic() + _MAX_LINGER_S
                 for partition_records in records.values():
                     for r in partition_records:
                         room_bytes -= len(r.value or b"") + _OVERHEAD_BYTES
@@ -188,6 +199,8 @@ class Reader:
             raise
         self._read_bytes += FETCH_BYTES - room_bytes
         await self._cover(fetch)
+        if fetch.messages and not only:
+            self._small = fetch
         self._rotation.advance(fetch.partitions if only else set(), self.positions)
 
     def _on_the_broker_of(self, partition: TopicPartition) -> set[TopicPartition]:

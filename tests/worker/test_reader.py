@@ -1,5 +1,6 @@
 """Fetches are bounded in bytes, however the records are packed."""
 
+import asyncio
 import random
 import tracemalloc
 
@@ -89,6 +90,33 @@ async def test_partitions_with_a_backlog_take_turns(events, settings):
     assert sorted(turns[:3]) == [0, 1, 2]
     # One goes twice in a row only when it alone has any left.
     assert all(len(set(turns[n:])) == 1 for n in range(len(turns) - 1) if turns[n] == turns[n + 1])
+
+
+async def test_a_small_fetch_grows_until_the_one_before_it_is_stored(events, settings, monkeypatch):
+    for name in "_MAX_LINGER_S", "SURVEY_INTERVAL_S":
+        monkeypatch.setattr(f"runmeter.stream_processors.worker.reader.{name}", 60)
+    partition = TopicPartition(events.name, 0)
+    events.send(b"a")
+    async with lone_consumer(settings) as consumer:
+        consumer.assign([partition])
+        reader = Reader(consumer, {partition: 0})
+        while not (first := await reader.fetch()).messages:
+            pass
+
+        async def next_values():
+            while not (messages := (await reader.fetch()).messages):
+                pass
+            return [message.value for message in messages]
+
+        second = asyncio.create_task(next_values())
+        for offset, value in enumerate((b"b", b"c"), 2):
+            await asyncio.to_thread(events.send, value)
+            while await consumer.position(partition) < offset:
+                await asyncio.sleep(0.01)
+            await asyncio.sleep(0.2)
+        assert not second.done()
+        reader.acknowledge(first, {})
+        assert await second == [b"b", b"c"]
 
 
 async def test_a_partition_that_gives_an_idle_reader_nothing_is_stuck(
