@@ -36,7 +36,7 @@ log = logging.getLogger("benchmarks")
 def main(names: tuple[str, ...], quick: bool) -> None:
     """Run the named parts, or all, on local Kafka and PostgreSQL, and print Markdown.
 
-    All of them take about 12 minutes, and need the machine to themselves. A part that fails, or
+    All of them take about 15 minutes, and need the machine to themselves. A part that fails, or
     finds wrong totals, prints no figures and makes the exit status 1. A missed target does not.
     """
     logging.basicConfig(format="%(message)s")
@@ -48,7 +48,7 @@ def main(names: tuple[str, ...], quick: bool) -> None:
             del os.environ[name]
 
     failed = []
-    with open_lab(scale=0.02 if quick else 1, repeats=1 if quick else 3) as lab:
+    with open_lab(scale=0.02 if quick else 1, repeats=1 if quick else 5) as lab:
         click.echo(f"## Set-up\n\n{machine.describe(lab)}\n")
         for name in names or PARTS:
             began = time.monotonic()

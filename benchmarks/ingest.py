@@ -1,6 +1,7 @@
 """One worker, against a hand-written consumer and bare COPY."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from benchmarks.shapes import BURST, INTERLEAVED, Shape
 from benchmarks.topic import PARTITIONS
 from benchmarks.workload import plans, totals_of
 
-# About ten seconds of work for each.
+# Several seconds of work for each.
 OUR_RUNS = {BURST: 100_000, INTERLEAVED: 60_000}
 HANDWRITTEN_RUNS = 30_000
 COPY_RUNS = 80_000
@@ -45,8 +46,15 @@ def drain(lab: Lab, contestant: type[Pipeline], shape: Shape, runs: int) -> Inge
 
 
 @cache
+def _warm_up_servers(lab: Lab) -> None:
+    """Or whoever goes first would pay for PostgreSQL's untouched memory and new log files."""
+    drain(replace(lab, repeats=1), Pipeline, BURST, lab.sized(OUR_RUNS[BURST]))
+
+
+@cache
 def ours(lab: Lab, shape: Shape) -> Ingested:
     """Measured once, for all the parts that need it."""
+    _warm_up_servers(lab)
     return drain(lab, Pipeline, shape, lab.sized(OUR_RUNS[shape]))
 
 

@@ -29,7 +29,7 @@ class Lab:
     folder: Path
     # The share of the full amount of work.
     scale: float = 1
-    repeats: int = 3
+    repeats: int = 5
 
     def sized(self, full: int) -> int:
         return max(1, round(full * self.scale))
