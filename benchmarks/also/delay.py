@@ -1,5 +1,6 @@
 """From the end of a run in the agent until its row can be read, at half of the full load."""
 
+import gc
 import time
 from collections.abc import Iterator
 from itertools import islice
@@ -23,7 +24,12 @@ def report(lab: Lab) -> Iterator[str]:
     rate = ours(lab, BURST).runs_per_s / 2
     runs = list(plans(round(rate * max(2, lab.sized(DURATION_S)))))
     with Pipeline.new(lab) as pipeline, pipeline.warmed_up() as worker, pipeline.meter() as meter:
+        # A plan that was kept from when the tables were empty would scan them at every look.
+        pipeline.database.execute("SET plan_cache_mode = force_custom_plan")
+        # And collections that walked the planned runs would stop both the agent and the clock.
+        gc.freeze()
         delays_s, offered = _watch(pipeline, meter, runs, rate)
+        gc.unfreeze()
         pipeline.wait_for(worker, len(WARM_UP) + len(runs))
         pipeline.check(totals_of(WARM_UP, runs))
     percentiles = quantiles(delays_s, n=100, method="inclusive")
