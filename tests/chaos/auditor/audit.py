@@ -35,7 +35,12 @@ async def audit(evidence, database):
     entries = journals.check_agents(evidence, accepted, findings)
 
     cutoff_ms = time.time() * 1000 - RETENTION_MS
-    kept = {key: run for key, run in due.items() if run.header["root_started_at_ms"] > cutoff_ms}
+    living_on = await _unfinished_and_active(due, cutoff_ms, database)
+    kept = {
+        key: run
+        for key, run in due.items()
+        if run.header["root_started_at_ms"] > cutoff_ms or run.root in living_on
+    }
     expired = [run for key, run in due.items() if key not in kept]
     for run in kept.values():
         for call in run.calls:
@@ -87,6 +92,21 @@ async def _check_view(view, rows, database, findings):
     found = await database.fetch(f"SELECT {columns} FROM runmeter.{view}")
     findings.compare(view, map(tuple, found), (tuple(row.values()) for row in rows))
     findings.figures[f"rows of {view}"] = len(found)
+
+
+async def _unfinished_and_active(due, cutoff_ms, database):
+    """A turn whose root's end is lost counts from its last event, such as a child's elsewhere.
+
+    Whether a prune came before that event depends on timing. If none did, all of it is audited.
+    """
+    present = {key for (key,) in await database.fetch("SELECT id FROM runmeter.turns")}
+    return {
+        run.root
+        for run in due.values()
+        if run.root in present
+        and not (run.root in due and due[run.root].end)
+        and any(event.at_ms > cutoff_ms for event in run.events.values())
+    }
 
 
 async def _check_pruned(expired, pruned_steps, rates, database, findings):
