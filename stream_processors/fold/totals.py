@@ -38,7 +38,7 @@ def price_call(
     call: "Call", schedule: "PriceSchedule | None"
 ) -> tuple[int | None, str | None, str | None]:
     """A call's cost in pico-USD, the price key that it matched, and the rate that it lacks."""
-    if call.input_tokens is None or call.output_tokens is None:
+    if not is_reported(call):
         return None, None, None
     if call.not_billed:
         return 0, None, None
