@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from itertools import islice
 
 from runmeter.contract.wire import Parent, Record, Segment
 from runmeter.stream_processors.decode import Message, Reject, decode
@@ -10,6 +11,7 @@ from runmeter.stream_processors.decode import Message, Reject, decode
 # In calls, with a segment counted as one and a run as three more. It comes to about 50 MB.
 _MAX_WEIGHT = 80_000
 _RUN_WEIGHT = 3
+_ARRIVALS_AT_A_TIME = 32
 
 Source = tuple[Message, Record]
 
@@ -57,6 +59,8 @@ class Batch:
                 arrivals[place] = Arrival(run_key, root_key, parent, [(segment, source)])
         record["segments"] = []
 
-    def take_arrivals(self) -> Iterator[Arrival]:
-        """In order. Letting go of each frees its memory for the rows that are made of the next."""
-        return map(self.arrivals.pop, list(self.arrivals))
+    def take_arrivals(self) -> Iterator[list[Arrival]]:
+        """In order, a few at a time. Letting go of them frees memory for the rows of the next."""
+        arrivals = map(self.arrivals.pop, list(self.arrivals))
+        while group := list(islice(arrivals, _ARRIVALS_AT_A_TIME)):
+            yield group

@@ -133,9 +133,9 @@ class Ingest:
 
             fold = Fold(stored, prices, now_ms)
             if batch.arrivals:
-                async with self._pacer.through(batch.take_arrivals()) as arrivals:
+                async with self._pacer.through(batch.take_arrivals()) as groups:
                     # Calls are most of the rows, so PostgreSQL takes them as the fold makes them.
-                    calls = (row async for arrival in arrivals for row in fold.add(arrival))
+                    calls = (row async for group in groups for row in fold.add(group))
                     await copy_rows(connection, "calls", calls)
             changes = fold.changes
             changes.rejects += [*batch.rejects, *part.refusals]

@@ -78,7 +78,7 @@ class RunEvents:
             if call.number > run.expected_calls:
                 run.expected_calls = call.number
         run.events += self.new
-        run.last_sequence = max(run.last_sequence, *self._contents)
+        run.last_sequence = max(run.last_sequence, max(self._contents))
         run.last_event_at_ms = latest_ms
 
     def _add_start(self, start: Start, segment: Segment) -> None:

@@ -1,12 +1,13 @@
 """Folding what arrived of each run into that run, its turn, and spend."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from pydantic_core import to_json
 
-from runmeter.contract.wire import Call, Start
+from runmeter.contract.wire import Start
 from runmeter.pricing import PriceHistory, PriceSchedule
 from runmeter.stream_processors.batch import Arrival
 from runmeter.stream_processors.decode import Reject
@@ -15,6 +16,9 @@ from runmeter.stream_processors.fold.rows import Row, call_row, steps_row
 from runmeter.stream_processors.fold.spend import Spend, SpendBySlice, slice_of
 from runmeter.stream_processors.fold.state import RunState, TurnState
 from runmeter.stream_processors.fold.totals import price_call
+
+# What is new of a run.
+_News = tuple[RunState, TurnState, RunEvents]
 
 
 class Deletions(NamedTuple):
@@ -73,37 +77,42 @@ class Fold:
         self._now_ms = now_ms
         self._turns = dict(stored.turns)
         self._runs = dict(stored.runs)
+        # The runs that are out of their turns' sums while they change.
+        self._taken: dict[str, tuple[RunState, TurnState]] = {}
 
-    def add(self, arrival: Arrival) -> list[Row]:
-        """Return the rows of its new calls."""
-        turn = self._admit(arrival)
-        if turn is None:
-            self.changes.events_left_out += sum(len(sequences_of(s)) for s, _ in arrival.segments)
-            return []
-        run = self._take(arrival.run_key, turn)
-        is_new = run.agent is None
-        if is_new:
-            self._place(run, arrival, turn)
-        events, calls = self._sort_out(arrival, run), []
-        if events.new:
+    def add(self, arrivals: Iterable[Arrival]) -> list[Row]:
+        """Return the rows of their new calls.
+
+        Each stage goes through all of them before the next, since Python is quicker in short loops.
+        """
+        places = [place for arrival in arrivals if (place := self._admit(arrival))]
+        news = [share for place in places if (share := self._sort_out(*place))]
+        for _, _, events in news:
             events.count()
-            if events.steps:
-                self.changes.steps.append(steps_row(run.run_key, events.steps))
-            calls = self._add_calls(events.calls, run, turn)
+        for run, turn, events in news:
             self._describe_turn(turn, run, events.start)
-        self._put_back(run, turn, changed=bool(is_new or events.new or events.conflicts))
-        return calls
+        self.changes.steps += [steps_row(run.run_key, e.steps) for run, _, e in news if e.steps]
+        rows = self._add_calls(news)
+        self._put_back()
+        return rows
 
-    def _admit(self, arrival: Arrival) -> TurnState | None:
-        """The arrival's turn, unless it must be left out."""
+    def _admit(self, arrival: Arrival) -> tuple[Arrival, RunState, TurnState] | None:
+        """The arrival with its run and its turn, unless it must be left out."""
         turn = self._turns.get(arrival.root_key)
         first, (message, _) = arrival.segments[0]
-        if not turn and self._stored.deletions.cover(arrival.root_key, first.root_started_at_ms):
+        deleted = not turn and self._stored.deletions.cover(
+            arrival.root_key, first.root_started_at_ms
+        )
+        if deleted or not self._fits(arrival):
+            if not deleted:
+                self.changes.rejects.append(Reject(message, "misplaced", "parent", arrival.run_key))
+            self.changes.events_left_out += sum(len(sequences_of(s)) for s, _ in arrival.segments)
             return None
-        if not self._fits(arrival):
-            self.changes.rejects.append(Reject(message, "misplaced", "parent", arrival.run_key))
-            return None
-        return turn or self._begin_turn(arrival)
+        turn = turn or self._begin_turn(arrival)
+        run = self._take(arrival.run_key, turn)
+        if run.agent is None:
+            self._place(run, arrival, turn)
+        return arrival, run, turn
 
     def _fits(self, arrival: Arrival) -> bool:
         """Whether it puts its run, and that run's parent, where earlier arrivals did."""
@@ -128,30 +137,36 @@ class Fold:
             turn.price_version, turn.pinned_hash = pin["version"], pin["content_hash"]
         if arrival.parent:
             # The root has a row from now on, so that the turn is incomplete until it has arrived.
-            self._put_back(self._take(turn.id, turn), turn, changed=True)
+            self._note_change(self._take(turn.id, turn), turn)
         return turn
 
     def _take(self, run_key: str, turn: TurnState) -> RunState:
-        """Take a run out of its turn's sums, or make it. Either way it must be put back."""
-        if run := self._runs.get(run_key):
-            turn.count(run, -1)
-        else:
+        """Take a run out of its turn's sums, or make it."""
+        run = self._runs.get(run_key)
+        if run is None:
             run = self._runs[run_key] = RunState()
             run.run_key, run.root_id = run_key, turn.id
+        elif run_key not in self._taken:
+            turn.count(run, -1)
+        self._taken[run_key] = run, turn
         return run
 
-    def _put_back(self, run: RunState, turn: TurnState, *, changed: bool) -> None:
-        run.settle()
-        turn.count(run)
-        turn.settle()
-        if changed:
-            self.changes.runs[run.run_key] = run
-            self.changes.turns[turn.id] = turn
+    def _put_back(self) -> None:
+        for run, turn in self._taken.values():
+            run.settle()
+            turn.count(run)
+            turn.settle()
+        self._taken.clear()
+
+    def _note_change(self, run: RunState, turn: TurnState) -> None:
+        self.changes.runs[run.run_key] = run
+        self.changes.turns[turn.id] = turn
 
     def _place(self, run: RunState, arrival: Arrival, turn: TurnState) -> None:
         segment, (_, record) = arrival.segments[0]
         run.service, run.producer = record["service"], record["producer"]
         run.agent = segment.agent
+        self._note_change(run, turn)
         if arrival.parent is None:
             turn.service, turn.agent = run.service, run.agent
             return
@@ -161,9 +176,9 @@ class Fold:
         if run.slot and (run.parent_key, run.slot) not in self._stored.filled_slots:
             self._stored.filled_slots.add((run.parent_key, run.slot))
             parent.arrived_children += 1
-        self._put_back(parent, turn, changed=True)
+        self._note_change(parent, turn)
 
-    def _sort_out(self, arrival: Arrival, run: RunState) -> RunEvents:
+    def _sort_out(self, arrival: Arrival, run: RunState, turn: TurnState) -> _News | None:
         """Tell the new events from duplicates and conflicts."""
         changes, listed = self.changes, 0
         events = RunEvents(run, self._stored.contents.get(run.run_key, {}))
@@ -174,16 +189,25 @@ class Fold:
                     changes.rejects.append(Reject(message, "conflict", None, run.run_key, sequence))
                 listed = len(events.conflicts)
         changes.events_left_out += events.repeats
-        return events
+        if events.new or events.conflicts:
+            self._note_change(run, turn)
+        return (run, turn, events) if events.new else None
 
-    def _add_calls(self, calls: list[Call], run: RunState, turn: TurnState) -> list[Row]:
-        schedule, spend, rows = schedule_of(turn, self._prices), self.changes.spend, []
-        for call in calls:
-            price = price_call(call, schedule)
+    def _add_calls(self, news: list[_News]) -> list[Row]:
+        priced = []
+        for run, turn, events in news:
+            schedule = schedule_of(turn, self._prices)
+            for call in events.calls:
+                priced.append((run, turn, call, price_call(call, schedule)))
+        for run, _, call, price in priced:
             run.add_call(call, price[0])
+        spend = self.changes.spend
+        for run, turn, call, price in priced:
             spend[slice_of(call, run, turn)].add_call(call, price[0])
-            rows.append(call_row(run.run_key, turn.price_version, price, call))
-        return rows
+        return [
+            call_row(run.run_key, turn.price_version, price, call)
+            for run, turn, call, price in priced
+        ]
 
     def _describe_turn(self, turn: TurnState, run: RunState, start: Start | None) -> None:
         is_root = run.run_key == turn.id

@@ -136,4 +136,4 @@ def _exit_at_deadline(status: int) -> None:
 def _spare_the_collector() -> None:
     """The batches in hand stay below this many objects, of which hardly any are in cycles."""
     gc.freeze()
-    gc.set_threshold(400_000, 5, 5)
+    gc.set_threshold(600_000, 5, 5)
