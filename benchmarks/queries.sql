@@ -58,7 +58,7 @@ JOIN (
 ORDER BY n;
 
 INSERT INTO runmeter.turns (
-    calls, reported_calls, unpriced_calls, input_tokens, output_tokens, known_cost_pico_usd, id,
+    calls, reported_calls, unpriced_calls, input_tokens, output_tokens, small_cost_pico_usd, id,
     customer, started_at_ms, arrived_at_ms, active_at_ms, price_version, service, agent,
     finished_at_ms, execution_status, verification_status, runs, expected_calls, gap_count,
     missing_children, incomplete_runs, unsettled_runs, usage_status, cost_status, trace_status,
@@ -72,7 +72,7 @@ SELECT
 FROM totals;
 
 INSERT INTO runmeter.runs (
-    calls, reported_calls, unpriced_calls, input_tokens, output_tokens, known_cost_pico_usd,
+    calls, reported_calls, unpriced_calls, input_tokens, output_tokens, small_cost_pico_usd,
     run_key, root_id, service, agent, started_at_ms, last_event_at_ms, events, last_sequence,
     call_steps, expected_calls, arrived_children, conflicted, call_conflicted, end_sequence,
     finished_at_ms, execution_status, verification_status, iterations, model_calls, tool_calls,

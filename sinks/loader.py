@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection
 
 from runmeter.sinks.database import Connection
-from runmeter.sinks.tables import RUNS, TURNS
+from runmeter.sinks.tables import RUNS, TURNS, as_words
 from runmeter.sql import query
 from runmeter.stream_processors.batch import Arrival
 from runmeter.stream_processors.fold.events import Contents, sequences_of
@@ -45,7 +45,7 @@ async def lock_and_load(connection: Connection, arrivals: Collection[Arrival]) -
 async def deletions_among(connection: Connection, root_keys: Collection[str]) -> Deletions:
     if not root_keys:
         return Deletions()
-    [(pruned_ms, tombstones)] = await connection.fetch(query("deletions"), list(root_keys))
+    [(pruned_ms, tombstones)] = await connection.fetch(query("deletions"), as_words(root_keys))
     return Deletions(pruned_ms, frozenset(tombstones))
 
 

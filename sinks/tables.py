@@ -7,7 +7,7 @@ from operator import attrgetter
 from typing import Generic, TypeVar
 
 from runmeter.sinks.database import Connection
-from runmeter.stream_processors.fold.rows import Row
+from runmeter.stream_processors.fold.rows import Row, cost_columns
 from runmeter.stream_processors.fold.state import RunState, TurnState
 
 COPY_TIMEOUT_S = 30
@@ -16,28 +16,29 @@ State = TypeVar("State", RunState, TurnState)
 
 
 class StateTable(Generic[State]):
-    """A table whose columns are the fields of a state, in order."""
+    """A table whose columns are a state's cost, and then its other fields in order."""
 
     def __init__(self, name: str, key: str, state: type[State], *, lock: str = "") -> None:
-        columns = [field.name for field in fields(state)]
+        others: list[str] = [field.name for field in fields(state)][1:]
+        columns = "small_cost_pico_usd", "huge_cost_pico_usd", *others
         assignments = ", ".join(f"{column} = new.{column}" for column in columns if column != key)
         self._name = name
         self._key = key
         self._state: type[State] = state
-        self._row = attrgetter(*columns)
-        self._select = f"SELECT * FROM runmeter.{name} WHERE {key} = ANY($1) {lock}"
+        self._others = attrgetter(*others)
+        self._select = f"""
+            SELECT * FROM runmeter.{name} WHERE {key} = ANY(string_to_array($1, ' ')) {lock}
+        """
         self._update = (
             f"UPDATE runmeter.{name} AS old SET {assignments} "
             f"FROM unnest($1::runmeter.{name}[]) AS new WHERE old.{key} = new.{key}"
         )
 
     async def load(self, connection: Connection, keys: Collection[str]) -> dict[str, State]:
-        states = {}
-        for row in await connection.fetch(self._select, list(keys)):
-            state = states[row[self._key]] = self._state(*row)
-            # The driver gives a Decimal, and sums of those round after 28 digits.
-            state.known_cost_pico_usd = int(state.known_cost_pico_usd)
-        return states
+        return {
+            row[self._key]: self._state(row[0] or int(row[1] or 0), *row[2:])
+            for row in await connection.fetch(self._select, as_words(keys))
+        }
 
     async def insert(self, connection: Connection, states: list[State]) -> None:
         if states:
@@ -47,10 +48,19 @@ class StateTable(Generic[State]):
         if rows := list(map(self._row, states)):
             await connection.execute(self._update, rows)
 
+    def _row(self, state: State) -> Row:
+        others: Row = self._others(state)
+        return cost_columns(state.known_cost_pico_usd) + others
+
 
 # Loading turns locks them, in key order. Whoever changes any row of a turn does that first.
 TURNS = StateTable("turns", "id", TurnState, lock="ORDER BY id FOR UPDATE")
 RUNS = StateTable("runs", "run_key", RunState)
+
+
+def as_words(keys: Iterable[str]) -> str:
+    """For `string_to_array`: the driver is slow over a list, and no key holds a space."""
+    return " ".join(keys)
 
 
 async def copy_rows(

@@ -1,8 +1,9 @@
 """Writing what the fold changed. Rows that writers share come last, and sorted."""
 
 from dataclasses import fields
-from datetime import UTC, datetime
 from operator import attrgetter
+
+from pydantic_core import to_json
 
 from runmeter.sinks.database import Connection, Contended
 from runmeter.sinks.loader import deletions_among
@@ -10,14 +11,14 @@ from runmeter.sinks.tables import RUNS, TURNS, copy_rows
 from runmeter.sql import query
 from runmeter.stream_processors.batch import Batch
 from runmeter.stream_processors.decode import Reject
-from runmeter.stream_processors.fold.spend import QUARTER_HOUR_MS, Spend, SpendBySlice
+from runmeter.stream_processors.fold.spend import Spend, SpendBySlice
 from runmeter.stream_processors.fold.turns import Changes, Stored
 
 _SUMS = [field.name for field in fields(Spend)]
 _sums_of = attrgetter(*_SUMS)
 _ADD_SPEND = query("add_spend").format(
     columns=", ".join(_SUMS),
-    sums=", ".join(f"sum({name})" for name in _SUMS),
+    totals=", ".join(f"runmeter.total({name})" for name in _SUMS),
     additions=", ".join(f"{name} = old.{name} + excluded.{name}" for name in _SUMS),
 )
 
@@ -83,10 +84,7 @@ async def write_ledger(connection: Connection, batch: Batch, changes: Changes, n
 
 
 async def write_spend(connection: Connection, spend: SpendBySlice) -> None:
-    starts = {
-        quarter: datetime.fromtimestamp(quarter * QUARTER_HOUR_MS // 1000, UTC)
-        for quarter in {key[0] for key in spend}
-    }
-    rows = [(starts[key[0]], None, *key[1:], *_sums_of(sums)) for key, sums in spend.items()]
-    if rows:
-        await connection.execute(_ADD_SPEND, rows)
+    if spend:
+        # As text, because the driver takes twice as long over an array of rows.
+        rows = to_json([(*key, str(_sums_of(sums))) for key, sums in spend.items()])
+        await connection.execute(_ADD_SPEND, rows.decode())

@@ -1,6 +1,8 @@
 -- The tables are private; the views of the next migration are the interface.
 -- turns, runs, calls and steps list their columns in the order of the rows that the fold makes.
 -- They have no foreign keys: whoever holds the lock on a turn owns all of its rows.
+-- Of their two cost columns at most one is set: the second is for more than a bigint holds, which
+-- is about $9 million.
 
 CREATE FUNCTION runmeter.time_of(epoch_ms bigint) RETURNS timestamptz
     LANGUAGE sql IMMUTABLE PARALLEL SAFE
@@ -29,6 +31,8 @@ CREATE TABLE runmeter.tombstones (
 
 CREATE TABLE runmeter.turns (
     -- Totals of the calls that arrived, over all runs.
+    small_cost_pico_usd bigint,
+    huge_cost_pico_usd numeric,
     calls integer NOT NULL,
     reported_calls integer NOT NULL,
     unpriced_calls integer NOT NULL,
@@ -37,7 +41,6 @@ CREATE TABLE runmeter.turns (
     cache_read_tokens bigint,
     cache_write_tokens bigint,
     reasoning_tokens bigint,
-    known_cost_pico_usd numeric NOT NULL,
 
     id text COLLATE "C" PRIMARY KEY,
     customer text,
@@ -93,6 +96,8 @@ CREATE INDEX turns_by_job ON runmeter.turns (job_id) WHERE job_id IS NOT NULL;
 -- A run that is known only from its children has a row too, with no events and no agent.
 CREATE TABLE runmeter.runs (
     -- Totals of its own calls that arrived.
+    small_cost_pico_usd bigint,
+    huge_cost_pico_usd numeric,
     calls integer NOT NULL,
     reported_calls integer NOT NULL,
     unpriced_calls integer NOT NULL,
@@ -101,7 +106,6 @@ CREATE TABLE runmeter.runs (
     cache_read_tokens bigint,
     cache_write_tokens bigint,
     reasoning_tokens bigint,
-    known_cost_pico_usd numeric NOT NULL,
 
     run_key text COLLATE "C" PRIMARY KEY,
     root_id text COLLATE "C" NOT NULL,
@@ -143,7 +147,6 @@ CREATE INDEX runs_by_finish ON runmeter.runs (finished_at_ms);
 
 CREATE TABLE runmeter.calls (
     run_key text COLLATE "C" NOT NULL,
-    -- At most one is set. The second is for more than a bigint holds: about $9 million.
     small_cost_pico_usd bigint,
     huge_cost_pico_usd numeric,
     price_version integer,
@@ -189,6 +192,30 @@ CREATE TABLE runmeter.steps (
     PRIMARY KEY (run_key, last_sequence)
 );
 
+-- The fields of the fold's Spend, in order. None is ever NULL.
+CREATE TYPE runmeter.spend_sums AS (
+    calls bigint,
+    calls_without_usage bigint,
+    calls_without_price bigint,
+    failed_calls bigint,
+    duration_ms bigint,
+    input_tokens bigint,
+    input_samples bigint,
+    output_tokens bigint,
+    output_samples bigint,
+    cache_read_tokens bigint,
+    cache_read_samples bigint,
+    cache_write_tokens bigint,
+    cache_write_samples bigint,
+    reasoning_tokens bigint,
+    reasoning_samples bigint,
+    known_cost_pico_usd numeric
+);
+
+-- Like sum(), but of its argument's type, which is quicker.
+CREATE AGGREGATE runmeter.total(bigint) (SFUNC = int8pl, STYPE = bigint);
+CREATE AGGREGATE runmeter.total(numeric) (SFUNC = numeric_add, STYPE = numeric);
+
 CREATE TABLE runmeter.spend_quarters (
     starts_at timestamptz NOT NULL,
     -- A hash of the five names below, which are too long for an index and may be NULL.
@@ -198,22 +225,7 @@ CREATE TABLE runmeter.spend_quarters (
     customer text,
     provider text NOT NULL,
     model text NOT NULL,
-    calls bigint NOT NULL,
-    calls_without_usage bigint NOT NULL,
-    calls_without_price bigint NOT NULL,
-    failed_calls bigint NOT NULL,
-    duration_ms bigint NOT NULL,
-    input_tokens bigint NOT NULL,
-    input_samples bigint NOT NULL,
-    output_tokens bigint NOT NULL,
-    output_samples bigint NOT NULL,
-    cache_read_tokens bigint NOT NULL,
-    cache_read_samples bigint NOT NULL,
-    cache_write_tokens bigint NOT NULL,
-    cache_write_samples bigint NOT NULL,
-    reasoning_tokens bigint NOT NULL,
-    reasoning_samples bigint NOT NULL,
-    known_cost_pico_usd numeric NOT NULL,
+    LIKE runmeter.spend_sums,
     PRIMARY KEY (starts_at, slice)
 ) WITH (fillfactor = 80);
 

@@ -52,6 +52,14 @@ CREATE FUNCTION runmeter.cost_pico_usd(call runmeter.calls) RETURNS numeric
     LANGUAGE sql IMMUTABLE PARALLEL SAFE
     RETURN coalesce(call.small_cost_pico_usd, call.huge_cost_pico_usd);
 
+CREATE FUNCTION runmeter.known_cost_pico_usd(run runmeter.runs) RETURNS numeric
+    LANGUAGE sql IMMUTABLE PARALLEL SAFE
+    RETURN coalesce(run.small_cost_pico_usd, run.huge_cost_pico_usd);
+
+CREATE FUNCTION runmeter.known_cost_pico_usd(turn runmeter.turns) RETURNS numeric
+    LANGUAGE sql IMMUTABLE PARALLEL SAFE
+    RETURN coalesce(turn.small_cost_pico_usd, turn.huge_cost_pico_usd);
+
 -- The time from which a turn's retention counts.
 CREATE FUNCTION runmeter.retained_from_ms(turn runmeter.turns, counted_from text) RETURNS bigint
     LANGUAGE sql IMMUTABLE PARALLEL SAFE
@@ -67,7 +75,7 @@ FROM runmeter.retention;
 COMMENT ON VIEW runmeter.retention_cutoff IS 'Private: what is older than cutoff_ms has expired.';
 
 CREATE VIEW runmeter.kept_turns AS
-SELECT * FROM runmeter.turns
+SELECT *, runmeter.known_cost_pico_usd(turns) FROM runmeter.turns
 WHERE runmeter.retained_from_ms(turns, (SELECT counted_from FROM runmeter.retention))
     > (SELECT cutoff_ms FROM runmeter.retention_cutoff);
 COMMENT ON VIEW runmeter.kept_turns IS 'Private: the turns that have not expired.';
@@ -89,8 +97,8 @@ SELECT
     run.reported_calls AS reported_model_calls,
     run.expected_calls - run.reported_calls AS unreported_model_calls,
     run.usage_status,
-    CASE WHEN run.cost_status = 'known' THEN runmeter.micro_usd(run.known_cost_pico_usd) END
-        AS cost_micro_usd,
+    CASE WHEN run.cost_status = 'known' THEN runmeter.micro_usd(runmeter.known_cost_pico_usd(run))
+        END AS cost_micro_usd,
     run.cost_status,
     turn.price_version
 FROM runmeter.runs AS run

@@ -133,7 +133,7 @@ SELECT
     run.gap_count,
     run.calls,
     CASE WHEN run.reported_calls > run.unpriced_calls
-        THEN runmeter.micro_usd(run.known_cost_pico_usd) END AS known_cost_micro_usd
+        THEN runmeter.micro_usd(runmeter.known_cost_pico_usd(run)) END AS known_cost_micro_usd
 FROM runmeter.runs AS run
 JOIN runmeter.kept_turns AS turn ON turn.id = run.root_id
 LEFT JOIN runmeter.producer_states AS producer ON producer.id = run.producer

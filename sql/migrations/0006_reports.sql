@@ -1,7 +1,7 @@
 -- Indexes for reports and the dashboard. Every index slows ingest, so there are few.
 
 -- The dearest turns.
-CREATE INDEX turns_by_cost ON runmeter.turns (known_cost_pico_usd);
+CREATE INDEX turns_by_cost ON runmeter.turns (coalesce(small_cost_pico_usd, huge_cost_pico_usd));
 
 -- Every report tells of the turns that it may be missing calls of.
 CREATE INDEX turns_incomplete ON runmeter.turns (runmeter.time_of(started_at_ms))

@@ -6,7 +6,7 @@ CREATE TABLE runmeter.role_access (
 
 -- A reader has no right to the tables, which hold expired turns until the next prune.
 CREATE VIEW runmeter.kept_runs AS
-SELECT run.*
+SELECT run.*, runmeter.known_cost_pico_usd(run)
 FROM runmeter.runs AS run
 JOIN runmeter.kept_turns AS turn ON turn.id = run.root_id;
 COMMENT ON VIEW runmeter.kept_runs IS 'Private: the runs that have not expired.';

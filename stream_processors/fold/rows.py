@@ -15,12 +15,15 @@ _TYPES: tuple[PlainStepType, ...] = get_args(PlainStepType)
 _CODES = {name: code for code, name in enumerate(_TYPES)}
 
 
+def cost_columns(pico_usd: int | None) -> tuple[int | None, int | None]:
+    """The driver takes thirty times as long over a numeric, so only a huge cost goes into one."""
+    return (None, pico_usd) if pico_usd and pico_usd > _MAX_BIGINT else (pico_usd, None)
+
+
 def call_row(run_key: str, version: int | None, price: Price, call: Call) -> Row:
     cost, price_key, missing_rate = price
-    # The driver takes thirty times as long over a numeric, so only a huge cost goes into one.
-    if cost and cost > _MAX_BIGINT:
-        return (run_key, None, cost, version, price_key, missing_rate, *call)
-    return (run_key, cost, None, version, price_key, missing_rate) + call  # noqa: RUF005
+    small, huge = cost_columns(cost)
+    return (run_key, small, huge, version, price_key, missing_rate) + call  # noqa: RUF005
 
 
 def call_from_row(row: Any) -> Call:

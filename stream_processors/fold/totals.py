@@ -56,6 +56,7 @@ def micro_usd(pico_usd: int) -> int:
 class Totals:
     """Sums over the calls that arrived. A kind of token that none reported stays None."""
 
+    known_cost_pico_usd: int = 0
     calls: int = 0
     reported_calls: int = 0
     unpriced_calls: int = 0
@@ -64,7 +65,6 @@ class Totals:
     cache_read_tokens: int | None = None
     cache_write_tokens: int | None = None
     reasoning_tokens: int | None = None
-    known_cost_pico_usd: int = 0
 
     def add_call(self, call: "Call", cost_pico_usd: int | None) -> None:
         self.calls += 1

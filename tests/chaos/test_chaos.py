@@ -63,8 +63,8 @@ def test_faults_leave_exact_totals_and_honest_gaps(bad_day):
 PLANTED = {
     "agent_usage_calls": "UPDATE calls SET small_cost_pico_usd = small_cost_pico_usd + 1"
     " WHERE ctid = (SELECT min(ctid) FROM calls WHERE small_cost_pico_usd > 0)",
-    "agent_usage_turns": "UPDATE turns SET known_cost_pico_usd = known_cost_pico_usd - 1"
-    " WHERE id = (SELECT min(id) FROM turns WHERE known_cost_pico_usd > 0)",
+    "agent_usage_turns": "UPDATE turns SET small_cost_pico_usd = small_cost_pico_usd - 1"
+    " WHERE id = (SELECT min(id) FROM turns WHERE small_cost_pico_usd > 0)",
     "spend": "UPDATE spend_quarters SET calls = calls + 1"
     " WHERE ctid = (SELECT min(ctid) FROM spend_quarters)",
     "run_steps": "INSERT INTO steps SELECT run_key, first_sequence, 9999, packed FROM steps"

@@ -38,8 +38,8 @@ def totals(rows):
             """
             SELECT sum(cost_pico_usd) AS cost, count(missing_rate) AS unpriced
                 FROM runmeter.agent_usage_calls
-            UNION SELECT sum(known_cost_pico_usd), sum(unpriced_calls) FROM runmeter.runs
-            UNION SELECT sum(known_cost_pico_usd), sum(unpriced_calls) FROM runmeter.turns
+            UNION SELECT sum(known_cost_pico_usd), sum(unpriced_calls) FROM runmeter.kept_runs
+            UNION SELECT sum(known_cost_pico_usd), sum(unpriced_calls) FROM runmeter.kept_turns
             UNION SELECT sum(known_cost_pico_usd), sum(calls_without_price)
                 FROM runmeter.spend_quarters
             UNION SELECT sum(known_cost_pico_usd), sum(calls_without_price) FROM runmeter.spend_days
