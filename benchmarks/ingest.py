@@ -1,14 +1,13 @@
 """One worker, against a hand-written consumer and bare COPY."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
 
 from benchmarks.baselines import bare_copy
 from benchmarks.baselines.consumer import BATCH_EVENTS
 from benchmarks.baselines.handwritten import Handwritten
-from benchmarks.lab import Lab
+from benchmarks.lab import Lab, Measure
 from benchmarks.pipeline import WARM_UP, Pipeline
 from benchmarks.report import Comparison, Target, comparisons
 from benchmarks.shapes import BURST, INTERLEAVED, Shape
@@ -28,8 +27,11 @@ class Ingested(NamedTuple):
     record_bytes_per_run: float = 0
 
 
-def drain(lab: Lab, contestant: type[Pipeline], shape: Shape, runs: int) -> Ingested:
-    """Time a backlog of that many runs, on a new topic and database each time."""
+_ours: dict[tuple[Lab, Shape], Ingested] = {}
+
+
+def draining(lab: Lab, contestant: type[Pipeline], shape: Shape, runs: int) -> Measure:
+    """A measure of a backlog of that many runs, on a new topic and database each time."""
     backlog = list(contestant.encode(plans(runs), shape))
     record_bytes = sum(len(value) for _, value in backlog)
     totals = totals_of(WARM_UP, plans(runs))
@@ -42,47 +44,52 @@ def drain(lab: Lab, contestant: type[Pipeline], shape: Shape, runs: int) -> Inge
             grown = pipeline.database.size_bytes() - size_before
             return Ingested(runs_per_s, grown / runs, record_bytes / runs)
 
-    return Ingested(*lab.median_of(measure))
+    return measure
 
 
 @cache
 def _warm_up_servers(lab: Lab) -> None:
     """Or whoever goes first would pay for PostgreSQL's untouched memory and new log files."""
-    drain(replace(lab, repeats=1), Pipeline, BURST, lab.sized(OUR_RUNS[BURST]))
+    draining(lab, Pipeline, BURST, lab.sized(OUR_RUNS[BURST]))()
 
 
-@cache
+def _race(lab: Lab, shape: Shape, *rivals: Measure) -> list[float]:
+    """Measure ours by turns with the rivals, and return their runs a second."""
+    _warm_up_servers(lab)
+    worker = draining(lab, Pipeline, shape, lab.sized(OUR_RUNS[shape]))
+    figures, *others = lab.medians_by_turns(worker, *rivals)
+    _ours[lab, shape] = Ingested(*figures)
+    return [runs_per_s for runs_per_s, *_ in others]
+
+
 def ours(lab: Lab, shape: Shape) -> Ingested:
     """Measured once, for all the parts that need it."""
-    _warm_up_servers(lab)
-    return drain(lab, Pipeline, shape, lab.sized(OUR_RUNS[shape]))
+    if (lab, shape) not in _ours:
+        _race(lab, shape)
+    return _ours[lab, shape]
 
 
 def report(lab: Lab) -> Iterator[str]:
     handwritten_runs, copy_runs = lab.sized(HANDWRITTEN_RUNS), lab.sized(COPY_RUNS)
+
+    def by_hand(shape: Shape) -> Measure:
+        return draining(lab, Handwritten, shape, handwritten_runs)
+
+    def against(rival: str, shape: Shape, runs_per_s: float, target: Target) -> Comparison:
+        what = f"Runs/s, {shape.name}"
+        return Comparison(what, ours(lab, shape).runs_per_s, rival, runs_per_s, target)
+
+    copied, burst = _race(lab, BURST, bare_copy.copying(lab, copy_runs), by_hand(BURST))
+    [interleaved] = _race(lab, INTERLEAVED, by_hand(INTERLEAVED))
     yield comparisons(
-        *(
-            Comparison(
-                f"Runs/s, {shape.name}",
-                ours(lab, shape).runs_per_s,
-                "hand-written consumer",
-                drain(lab, Handwritten, shape, handwritten_runs).runs_per_s,
-                Target(2, 3),
-            )
-            for shape in OUR_RUNS
-        ),
-        Comparison(
-            "Runs/s, burst",
-            ours(lab, BURST).runs_per_s,
-            "bare binary COPY",
-            bare_copy.runs_per_s(lab, copy_runs),
-            Target(0.6, 1),
-        ),
+        against("hand-written consumer", BURST, burst, Target(2, 3)),
+        against("hand-written consumer", INTERLEAVED, interleaved, Target(2, 3)),
+        against("bare binary COPY", BURST, copied, Target(0.6, 1)),
     )
     yield (
         f"Timed from a full topic of {PARTITIONS} partitions until the last commit. Start-up and "
         "joining the group are left out for all: a consumer is warmed up, then frozen while the "
-        "topic fills."
+        "topic fills. The contestants take turns."
     )
     yield "\n".join(
         [

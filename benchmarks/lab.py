@@ -21,6 +21,8 @@ ROOT = Path(__file__).parent.parent
 # As in an installation. Otherwise a start-up would be timed with its compilation.
 _WITH_BYTECODE = {"PYTHONDONTWRITEBYTECODE": ""}
 
+Measure = Callable[[], tuple[float, ...]]
+
 
 @dataclass(frozen=True, eq=False)
 class Lab:
@@ -34,10 +36,16 @@ class Lab:
     def sized(self, full: int) -> int:
         return max(1, round(full * self.scale))
 
-    def median_of(self, measure: Callable[[], tuple[float, ...]]) -> tuple[float, ...]:
+    def median_of(self, measure: Measure) -> tuple[float, ...]:
         """The median of each figure that `measure` returns."""
-        results = [measure() for _ in range(self.repeats)]
-        return tuple(median(figures) for figures in zip(*results, strict=True))
+        return self.medians_by_turns(measure)[0]
+
+    def medians_by_turns(self, *measures: Measure) -> list[tuple[float, ...]]:
+        """The same for several, which take turns, so that a slow spell of the machine hits all."""
+        rounds = [[measure() for measure in measures] for _ in range(self.repeats)]
+        return [
+            tuple(map(median, zip(*results, strict=True))) for results in zip(*rounds, strict=True)
+        ]
 
     @contextmanager
     def start(self, *arguments: str, env: dict[str, str]) -> Iterator[Process]:

@@ -72,7 +72,7 @@ def test_totals_are_checked_and_one_wrong_pico_dollar_is_found(lab, contestant, 
 
 
 def test_bare_copy_stores_the_same_totals(lab):
-    assert bare_copy.runs_per_s(lab, 30) > 0
+    assert bare_copy.copying(lab, 30)()[0] > 0
 
 
 def test_a_span_that_the_sdk_drops_spoils_the_measurement(monkeypatch):

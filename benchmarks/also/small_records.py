@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from benchmarks.ingest import drain
+from benchmarks.ingest import draining
 from benchmarks.lab import Lab
 from benchmarks.pipeline import Pipeline
 from benchmarks.report import Figure, figures
@@ -13,7 +13,7 @@ RUNS = 10_000
 
 
 def report(lab: Lab) -> Iterator[str]:
-    rate = drain(lab, Pipeline, SMALL, lab.sized(RUNS)).runs_per_s
+    rate, *_ = lab.median_of(draining(lab, Pipeline, SMALL, lab.sized(RUNS)))
     records_per_run = EVENTS_PER_RUN / SMALL.events_of_run_in_record
     yield figures(
         Figure("Ingest", rate, "runs/s"),

@@ -8,7 +8,7 @@ from operator import attrgetter
 from benchmarks.baselines import plain
 from benchmarks.baselines.consumer import Event, cost_pico_usd
 from benchmarks.database import Database, new_database
-from benchmarks.lab import Lab
+from benchmarks.lab import Lab, Measure
 from benchmarks.shapes import BURST, records
 from benchmarks.workload import EVENTS_PER_RUN, plans, totals_of
 
@@ -25,7 +25,8 @@ _call = attrgetter(
 _attribution = attrgetter("run_key", "agent", "customer", "user_id", "session_id")
 
 
-def runs_per_s(lab: Lab, runs: int) -> float:
+def copying(lab: Lab, runs: int) -> Measure:
+    """A measure of runs a second, on a new database each time."""
     batches = list(_batches(plain.events_in(records(plans(runs), BURST))))
     totals = totals_of(plans(runs))
 
@@ -39,7 +40,7 @@ def runs_per_s(lab: Lab, runs: int) -> float:
             plain.check(database, totals)
         return (runs / elapsed_s,)
 
-    return lab.median_of(measure)[0]
+    return measure
 
 
 async def _copy(database: Database, batches: list[Batch]) -> None:
