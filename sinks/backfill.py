@@ -12,7 +12,7 @@ from runmeter.sinks.price_registry import PriceRegistry
 from runmeter.sinks.tables import RUNS, TURNS
 from runmeter.sinks.writer import write_spend
 from runmeter.sql import query
-from runmeter.stream_processors.fold.rows import call_from_row, call_row
+from runmeter.stream_processors.fold.rows import call_from_row, cost_columns
 from runmeter.stream_processors.fold.spend import Spend, SpendBySlice, slice_of
 from runmeter.stream_processors.fold.state import TurnState
 from runmeter.stream_processors.fold.turns import schedule_of
@@ -69,10 +69,11 @@ async def _price_page(
     for row in rows:
         call, run = call_from_row(row), runs[row["run_key"]]
         turn = turns[run.root_id]
-        version, price = _price(call, turn, prices, schedule)
-        cost, _, missing_rate = price
+        version, (cost, key, missing_rate) = _price(call, turn, prices, schedule)
         if missing_rate != row["missing_rate"]:
-            calls.append(call_row(run.run_key, version, price, call)[:7])
+            calls.append(
+                (run.run_key, call.sequence, *cost_columns(cost), version, key, missing_rate)
+            )
         if cost is None:
             model = call.response_model or call.model
             result.unpriced[call.provider, model, missing_rate or ""] += 1

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection
 
+from runmeter.contract.wire import Parent
 from runmeter.sinks.database import Connection
 from runmeter.sinks.tables import RUNS, TURNS, as_words
 from runmeter.sql import query
@@ -24,11 +25,8 @@ async def lock_and_load(connection: Connection, arrivals: Collection[Arrival]) -
     if not arrivals:
         return Stored()
     root_keys = {arrival.root_key for arrival in arrivals}
-    children = [arrival for arrival in arrivals if arrival.parent]
-    run_keys = root_keys.union(
-        (child.run_key for child in children),
-        (child.parent["run_key"] for child in children if child.parent),
-    )
+    children = [(arrival.run_key, arrival.parent) for arrival in arrivals if arrival.parent]
+    run_keys = root_keys.union(*((key, link["run_key"]) for key, link in children))
 
     await connection.execute(_BY_KEY)
     turns = await TURNS.load(connection, root_keys)
@@ -37,7 +35,7 @@ async def lock_and_load(connection: Connection, arrivals: Collection[Arrival]) -
         turns=turns,
         runs=runs,
         contents=await _repeated_contents(connection, arrivals, runs),
-        filled_slots=await _filled_slots(connection, children, runs),
+        filled_slots=await _filled_slots(connection, [link for _, link in children], runs),
         deletions=await deletions_among(connection, root_keys - turns.keys()),
     )
 
@@ -72,14 +70,14 @@ async def _repeated_contents(
 
 
 async def _filled_slots(
-    connection: Connection, children: list[Arrival], runs: dict[str, RunState]
+    connection: Connection, links: list[Parent], runs: dict[str, RunState]
 ) -> set[tuple[str, int]]:
-    links = {
+    wanted = {
         (link["root_key"], link["run_key"], link["slot"])
-        for child in children
-        if (link := child.parent) and "slot" in link and link["run_key"] in runs
+        for link in links
+        if "slot" in link and link["run_key"] in runs
     }
-    if not links:
+    if not wanted:
         return set()
-    rows = await connection.fetch(query("filled_slots"), *zip(*links, strict=True))
+    rows = await connection.fetch(query("filled_slots"), *zip(*wanted, strict=True))
     return {(parent_key, slot) for parent_key, slot in rows}

@@ -60,15 +60,20 @@ def decode(message: Message) -> tuple[wire.Record | None, Reject | None]:
     try:
         return _validate_record(message.value), None
     except ValidationError as error:
-        reject = Reject(message, *_describe(error))
+        return _salvage(message, message.value, error)
+
+
+def _salvage(
+    message: Message, value: bytes, error: ValidationError
+) -> tuple[wire.Record | None, Reject]:
     try:
-        parsed = from_json(message.value, allow_inf_nan=False)
+        parsed = from_json(value, allow_inf_nan=False)
     except ValueError:
         return None, Reject(message, "not_json")
     version = parsed.get("version") if isinstance(parsed, dict) else None
     if isinstance(version, int) and version > WIRE_VERSION:
         return None, Reject(message, "newer_version", "version")
-    return _without_bad_segments(parsed), reject
+    return _without_bad_segments(parsed), Reject(message, *_describe(error))
 
 
 def _describe(error: ValidationError) -> tuple[str, str | None]:

@@ -1,5 +1,4 @@
--- The arguments are the first seven columns of the call's row.
 UPDATE runmeter.calls
 SET (small_cost_pico_usd, huge_cost_pico_usd, price_version, price_key, missing_rate)
-    = ($2, $3, $4, $5, $6)
-WHERE run_key = $1 AND sequence = $7 AND runmeter.cost_pico_usd(calls) IS NULL
+    = ($3, $4, $5, $6, $7)
+WHERE run_key = $1 AND sequence = $2 AND runmeter.cost_pico_usd(calls) IS NULL

@@ -21,7 +21,8 @@ from mode.utils.futures import maybe_set_exception
 from runmeter.errors import InvalidSettings
 from runmeter.settings import Settings
 from runmeter.stream_processors.worker.cluster import ACCESS_DENIED, reader_options
-from runmeter.stream_processors.worker.reader import Fetch, Reader
+from runmeter.stream_processors.worker.fetch import Fetch
+from runmeter.stream_processors.worker.reader import Reader
 
 _IDLE_S = 0.25
 _REFUSALS = (

@@ -10,7 +10,7 @@ from runmeter.settings import Settings
 from runmeter.sinks.database import Database
 from runmeter.sinks.offsets import add_offsets
 from runmeter.stream_processors.ingest import Earlier, Ingest, Ingested
-from runmeter.stream_processors.worker.reader import Fetch
+from runmeter.stream_processors.worker.fetch import Fetch
 from runmeter.stream_processors.worker.summaries import Summaries
 
 # One is folded while one is written, and the third covers their waits.

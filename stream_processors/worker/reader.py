@@ -4,7 +4,6 @@ import asyncio
 import logging
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from aiokafka.errors import KafkaError, OffsetOutOfRangeError
@@ -14,6 +13,7 @@ from runmeter.errors import InvalidSettings
 from runmeter.sinks.offsets import Sighting, Stretch
 from runmeter.stream_processors.decode import Message
 from runmeter.stream_processors.worker.cluster import ACCESS_DENIED, FETCH_BYTES, describe_topics
+from runmeter.stream_processors.worker.fetch import Fetch, partition_of
 from runmeter.stream_processors.worker.rotation import Rotation
 from runmeter.stream_processors.worker.unpacking import unpack_by_record
 
@@ -31,32 +31,6 @@ _RETRY_DELAY_S = 0.5
 _LOG_INTERVAL_S = 60
 
 log = logging.getLogger("runmeter")
-
-
-@dataclass(repr=False)
-class Fetch:
-    """Some records or, every few seconds, a survey of the partitions. It may be empty."""
-
-    # Is another after each rewind, so that what was fetched before cannot be acknowledged.
-    epoch: object
-    messages: list[Message] = field(default_factory=list)
-    stretches: list[Stretch] = field(default_factory=list)
-    survey: list[Sighting] = field(default_factory=list)
-    # A partition has records that this reader, though idle, is not being given.
-    stuck: bool = False
-    began_at: float = field(default_factory=time.monotonic)
-
-    @property
-    def partitions(self) -> set[TopicPartition]:
-        return set(map(_partition_of, self.stretches))
-
-    def must_follow(self, earlier: "Fetch") -> bool:
-        """A survey judges all that came before it, and may wipe a truncated log's offsets."""
-        return (
-            bool(self.survey)
-            or any(sighting.truncated for sighting in earlier.survey)
-            or not self.partitions.isdisjoint(earlier.partitions)
-        )
 
 
 class Reader:
@@ -119,9 +93,9 @@ class Reader:
         if fetch.epoch is not self._epoch:
             return
         for stretch in fetch.stretches:
-            self._acknowledged[_partition_of(stretch)] = stretch.end_offset
+            self._acknowledged[partition_of(stretch)] = stretch.end_offset
         for sighting in fetch.survey:
-            partition = _partition_of(sighting)
+            partition = partition_of(sighting)
             offset = self._acknowledged[partition] = next_offsets[partition]
             if offset < sighting.position:
                 log.warning("op=rewind topic=%s partition=%d offset=%d", *partition, offset)
@@ -160,34 +134,8 @@ class Reader:
         self._out_of_range.discard(partition)
 
     async def _read(self, fetch: Fetch) -> None:
-        room_bytes, deadline, grow_until = FETCH_BYTES, self._survey_at, 0.0
-        only: set[TopicPartition] = set()
         try:
-            while room_bytes > 0:
-                # Small fetches would queue up, so this one grows while the last is being stored.
-                growing = self._small and not only and time.monotonic() < grow_until
-                wait_s = _POLL_S if growing else max(deadline - time.monotonic(), 0)
-                records = await self._consumer.getmany(
-                    *only,
-                    timeout_ms=min(wait_s, _WAIT_S) * 1000,
-                    max_records=room_bytes // MAX_RECORD_BYTES + 1,
-                )
-                if not records and growing:
-                    continue
-                if not records:
-                    self._idled |= not fetch.messages and wait_s >= _WAIT_S
-                    break
-                if not fetch.messages:
-                    deadline = time.monotonic() + _LINGER_S
-                    grow_until = time.monotonic() + _MAX_LINGER_S
-                for partition_records in records.values():
-                    for r in partition_records:
-                        room_bytes -= len(r.value or b"") + _OVERHEAD_BYTES
-                        message = Message(r.value, r.topic, r.partition, r.offset, r.timestamp)
-                        fetch.messages.append(message)
-                if room_bytes < FETCH_BYTES // 2:
-                    # Large enough. Another response would mix in more partitions.
-                    deadline, only = 0, self._on_the_broker_of(next(iter(records)))
+            is_large = await self._fill(fetch)
         except OffsetOutOfRangeError:
             await self._cover(fetch)
             raise
@@ -197,11 +145,42 @@ class Reader:
             self._seeks = self.positions | self._seeks
             self._idled = True
             raise
-        self._read_bytes += FETCH_BYTES - room_bytes
         await self._cover(fetch)
-        if fetch.messages and not only:
+        if fetch.messages and not is_large:
             self._small = fetch
-        self._rotation.advance(fetch.partitions if only else set(), self.positions)
+        self._rotation.advance(fetch.partitions if is_large else set(), self.positions)
+
+    async def _fill(self, fetch: Fetch) -> bool:
+        """Add records until it is full or has waited enough. Return whether it is half full."""
+        room_bytes, deadline, grow_until = FETCH_BYTES, self._survey_at, 0.0
+        only: set[TopicPartition] = set()
+        while room_bytes > 0:
+            # Small fetches would queue up, so this one grows while the last is being stored.
+            growing = self._small and not only and time.monotonic() < grow_until
+            wait_s = _POLL_S if growing else max(deadline - time.monotonic(), 0)
+            records = await self._consumer.getmany(
+                *only,
+                timeout_ms=min(wait_s, _WAIT_S) * 1000,
+                max_records=room_bytes // MAX_RECORD_BYTES + 1,
+            )
+            if not records and growing:
+                continue
+            if not records:
+                self._idled |= not fetch.messages and wait_s >= _WAIT_S
+                break
+            if not fetch.messages:
+                deadline = time.monotonic() + _LINGER_S
+                grow_until = time.monotonic() + _MAX_LINGER_S
+            for partition_records in records.values():
+                for r in partition_records:
+                    room_bytes -= len(r.value or b"") + _OVERHEAD_BYTES
+                    message = Message(r.value, r.topic, r.partition, r.offset, r.timestamp)
+                    fetch.messages.append(message)
+            if room_bytes < FETCH_BYTES // 2:
+                # Large enough. Another response would mix in more partitions.
+                deadline, only = 0, self._on_the_broker_of(next(iter(records)))
+        self._read_bytes += FETCH_BYTES - room_bytes
+        return bool(only)
 
     def _on_the_broker_of(self, partition: TopicPartition) -> set[TopicPartition]:
         leader_of = self._consumer._client.cluster.leader_for_partition
@@ -257,7 +236,3 @@ class Reader:
         if time.monotonic() >= self._quiet_until:
             self._quiet_until = time.monotonic() + _LOG_INTERVAL_S
             log.warning("op=kafka_read status=failed cause=%r", error)
-
-
-def _partition_of(place: Stretch | Sighting) -> TopicPartition:
-    return TopicPartition(place.topic, place.partition)

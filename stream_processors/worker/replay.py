@@ -12,9 +12,10 @@ from runmeter.sinks.database import Database
 from runmeter.sql import query
 from runmeter.stream_processors.ingest import Ingested
 from runmeter.stream_processors.worker.cluster import lone_consumer, partitions_of
+from runmeter.stream_processors.worker.fetch import Fetch
 from runmeter.stream_processors.worker.pipeline import Pipeline
 from runmeter.stream_processors.worker.preflight import check_database, check_summary_topic
-from runmeter.stream_processors.worker.reader import Fetch, Reader
+from runmeter.stream_processors.worker.reader import Reader
 
 
 @dataclass

@@ -19,11 +19,11 @@ from runmeter.sinks.offsets import reconcile
 from runmeter.sinks.pruning import prune
 from runmeter.stream_processors.ingest import Ingested
 from runmeter.stream_processors.worker.faust_app import App
+from runmeter.stream_processors.worker.fetch import Fetch
 from runmeter.stream_processors.worker.health import Health, serving, watch_progress
 from runmeter.stream_processors.worker.metrics import Metrics
 from runmeter.stream_processors.worker.pipeline import Pipeline
 from runmeter.stream_processors.worker.preflight import check_database, check_kafka
-from runmeter.stream_processors.worker.reader import Fetch
 
 SHUTDOWN_TIMEOUT_S = 8
 _PRUNE_INTERVAL_S = 3600

@@ -82,6 +82,24 @@ async def test_sums_beyond_64_bits_stay_exact(store, turn, rows):
     assert calls == [{"cost_pico_usd": each, "cost_status": "known"}] * 3
 
 
+async def test_a_cost_that_outgrows_64_bits_shows_in_every_total(store, summary, turn, rows):
+    segment = run(*[usage(0, 6 * 10**11)] * 3)
+    each = 6 * 10**11 * 10_000_000
+    assert each < 2**63 < 2 * each
+    *early, end = events(segment)
+    for event in early:
+        await store(record(event))
+    open_run = rows("SELECT known_cost_micro_usd FROM runmeter.open_runs")
+    assert open_run == [{"known_cost_micro_usd": 3 * each // 10**6}]
+
+    await store(record(end))
+    assert summary(segment)["cost_micro_usd"] == 3 * each // 10**6
+    assert turn(segment)["known_cost_pico_usd"] == 3 * each
+    for table in "spend", "spend_days":
+        spent = rows(f"SELECT sum(known_cost_pico_usd) AS cost FROM runmeter.{table}")
+        assert spent == [{"cost": 3 * each}]
+
+
 async def test_a_pin_that_is_not_the_published_one_prices_nothing(store, summary, prices):
     def pinned(version, content_hash):
         return run(usage(246, 100), pin={"version": version, "content_hash": content_hash})
