@@ -35,10 +35,12 @@ class StateTable(Generic[State]):
         )
 
     async def load(self, connection: Connection, keys: Collection[str]) -> dict[str, State]:
-        return {
-            row[self._key]: self._state(row[0] or int(row[1] or 0), *row[2:])
-            for row in await connection.fetch(self._select, as_words(keys))
-        }
+        states = {}
+        for row in await connection.fetch(self._select, as_words(keys)):
+            small, huge, *others = row
+            # The driver gives a Decimal, and sums of those round after 28 digits.
+            states[row[self._key]] = self._state(int(huge or small), *others)
+        return states
 
     async def insert(self, connection: Connection, states: list[State]) -> None:
         if states:

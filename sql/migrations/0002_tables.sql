@@ -1,8 +1,8 @@
 -- The tables are private; the views of the next migration are the interface.
 -- turns, runs, calls and steps list their columns in the order of the rows that the fold makes.
 -- They have no foreign keys: whoever holds the lock on a turn owns all of its rows.
--- Of their two cost columns at most one is set: the second is for more than a bigint holds, which
--- is about $9 million.
+-- Of a row's two cost columns at most one is set: the second is for more than a bigint holds,
+-- which is about $9 million.
 
 CREATE FUNCTION runmeter.time_of(epoch_ms bigint) RETURNS timestamptz
     LANGUAGE sql IMMUTABLE PARALLEL SAFE

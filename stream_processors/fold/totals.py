@@ -56,6 +56,7 @@ def micro_usd(pico_usd: int) -> int:
 class Totals:
     """Sums over the calls that arrived. A kind of token that none reported stays None."""
 
+    # First, because a stored row begins with it.
     known_cost_pico_usd: int = 0
     calls: int = 0
     reported_calls: int = 0

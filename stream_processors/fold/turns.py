@@ -86,7 +86,7 @@ class Fold:
         Each stage goes through all of them before the next, since Python is quicker in short loops.
         """
         places = [place for arrival in arrivals if (place := self._admit(arrival))]
-        news = [share for place in places if (share := self._sort_out(*place))]
+        news = [new for place in places if (new := self._sort_out(*place))]
         for _, _, events in news:
             events.count()
         for run, turn, events in news:
@@ -100,19 +100,21 @@ class Fold:
         """The arrival with its run and its turn, unless it must be left out."""
         turn = self._turns.get(arrival.root_key)
         first, (message, _) = arrival.segments[0]
-        deleted = not turn and self._stored.deletions.cover(
-            arrival.root_key, first.root_started_at_ms
-        )
-        if deleted or not self._fits(arrival):
-            if not deleted:
-                self.changes.rejects.append(Reject(message, "misplaced", "parent", arrival.run_key))
-            self.changes.events_left_out += sum(len(sequences_of(s)) for s, _ in arrival.segments)
+        if not turn and self._stored.deletions.cover(arrival.root_key, first.root_started_at_ms):
+            self._leave_out(arrival)
+            return None
+        if not self._fits(arrival):
+            self.changes.rejects.append(Reject(message, "misplaced", "parent", arrival.run_key))
+            self._leave_out(arrival)
             return None
         turn = turn or self._begin_turn(arrival)
         run = self._take(arrival.run_key, turn)
         if run.agent is None:
             self._place(run, arrival, turn)
         return arrival, run, turn
+
+    def _leave_out(self, arrival: Arrival) -> None:
+        self.changes.events_left_out += sum(len(sequences_of(s)) for s, _ in arrival.segments)
 
     def _fits(self, arrival: Arrival) -> bool:
         """Whether it puts its run, and that run's parent, where earlier arrivals did."""
