@@ -51,26 +51,23 @@ async def migrate(database: Database) -> list[str]:
         applied = await _applied_checksums(connection)
         if max(applied, default=0) > shipped_migrations()[-1].version:
             check_schema_version(max(applied))
+        _check_unaltered(applied)
         names = []
         for migration in shipped_migrations():
             if migration.version not in applied:
                 await _apply(connection, migration)
                 names.append(migration.name)
-            elif applied[migration.version] != migration.checksum:
-                raise RunmeterError(
-                    f"The migration {migration.name} differs from the one applied to this "
-                    "database. Nothing was changed. Use the release that created the database."
-                )
         return names
 
 
 async def require_current_schema(connection: Connection) -> None:
     """Raise UnknownSchema unless `runmeter init` of this release has run to its end."""
-    check_schema_version(
-        await connection.fetchval(
-            "SELECT max(version) FROM runmeter.migrations, runmeter.retention"
-        )
+    rows = await connection.fetch(
+        "SELECT version, checksum FROM runmeter.migrations, runmeter.retention"
     )
+    applied = {row["version"]: row["checksum"] for row in rows}
+    check_schema_version(max(applied, default=None))
+    _check_unaltered(applied)
 
 
 def check_schema_version(version: int | None) -> None:
@@ -80,6 +77,16 @@ def check_schema_version(version: int | None) -> None:
     if version != known:
         fix = "run `runmeter init`" if version < known else "upgrade runmeter"
         raise UnknownSchema(f"The database has schema version {version}, not {known}: {fix}.")
+
+
+def _check_unaltered(applied: dict[int, str]) -> None:
+    """Tables of another shape would refuse good records, which would then count as bad input."""
+    for migration in shipped_migrations():
+        if migration.version in applied and applied[migration.version] != migration.checksum:
+            raise UnknownSchema(
+                f"The migration {migration.name} differs from the one applied to this database. "
+                "Nothing was changed. Use the release that created the database."
+            )
 
 
 async def _require_unicode(connection: Connection) -> None:

@@ -49,11 +49,10 @@ async def test_a_failing_migration_undoes_those_before_it(database_url, rows, mo
     [
         ("INSERT INTO runmeter.migrations VALUES (9999, 'future', '')", "upgrade runmeter"),
         ("DELETE FROM runmeter.migrations WHERE version > 1", "run `runmeter init`"),
+        ("UPDATE runmeter.migrations SET checksum = 'other' WHERE version = 2", "sql differs"),
     ],
 )
-async def test_writers_refuse_another_schema_version(
-    database_url, store, history, rows, change, advice
-):
+async def test_writers_refuse_another_schema(database_url, store, history, rows, change, advice):
     await store(aged(40, key="old", user_id="u"))
     rows(change)
     for write in (
