@@ -70,6 +70,7 @@ PLANTED = {
     "run_steps": "INSERT INTO steps SELECT run_key, first_sequence, 9999, packed FROM steps"
     " WHERE last_sequence > 0 LIMIT 1",
     "completeness of runs": "UPDATE runs SET trace_status = 'complete' WHERE gap_count > 0",
+    "pruning of active turns": "UPDATE runs SET end_sequence = NULL; DELETE FROM runs",
     "loss at producers": "UPDATE producer_ledger SET received = emitted",
     "loss in Kafka": "DELETE FROM offset_gaps",
     "content": f"UPDATE rejected_input SET fields = '{SECRET}'",

@@ -17,6 +17,13 @@ _PRICED_WHEN_PRUNED = """
     SELECT run_key, sequence FROM graveyard.calls
     WHERE small_cost_pico_usd IS NOT NULL OR huge_cost_pico_usd IS NOT NULL
 """
+# Without its root's end, a turn counts from its last event.
+_PRUNED_WHILE_ACTIVE = """
+    SELECT DISTINCT root_id FROM graveyard.runs AS run JOIN graveyard.events USING (run_key)
+    WHERE at_ms > $1 AND NOT EXISTS (
+        SELECT FROM graveyard.runs WHERE run_key = run.root_id AND end_sequence IS NOT NULL
+    )
+"""
 _TABLES = """
     SELECT format('%I.%I', schemaname, tablename)
     FROM pg_tables WHERE schemaname IN ('runmeter', 'graveyard')
@@ -46,6 +53,8 @@ async def audit(evidence, database):
         for call in run.calls:
             call["cost"], call["version"] = rates.price(call, run.header)
     await _check_pruned(expired, pruned_steps, rates, database, findings)
+    too_early = await database.fetch(_PRUNED_WHILE_ACTIVE, int(cutoff_ms))
+    findings.compare("pruning of active turns", map(tuple, too_early), ())
     findings.compare("run_steps", steps, _steps_of(kept.values(), first=1))
 
     turns = into_turns(kept.values())
