@@ -8,7 +8,7 @@ def test_replay_recovers_rejects_and_counts_nothing_twice(
     rows("ALTER TABLE runmeter.turns ADD CONSTRAINT old_release CHECK (agent <> 'new')")
     refused = wire.run(wire.usage(10, 1), agent="new")
     keys = events.send_runs(3, partition=1)
-    events.send(wire.record(refused), b"not JSON", timestamp_ms=1_790_000_000_001)
+    events.send(wire.record(refused), b"not JSON", timestamp_ms=wire.now_ms() - 60_001)
     worker = start_worker()
     drain()
     stop(worker)
