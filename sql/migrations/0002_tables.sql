@@ -32,7 +32,7 @@ CREATE TABLE runmeter.tombstones (
 CREATE TABLE runmeter.turns (
     -- Totals of the calls that arrived, over all runs.
     small_cost_pico_usd bigint,
-    huge_cost_pico_usd numeric,
+    huge_cost_pico_usd numeric CHECK (num_nonnulls(small_cost_pico_usd, huge_cost_pico_usd) = 1),
     calls integer NOT NULL,
     reported_calls integer NOT NULL,
     unpriced_calls integer NOT NULL,
@@ -97,7 +97,7 @@ CREATE INDEX turns_by_job ON runmeter.turns (job_id) WHERE job_id IS NOT NULL;
 CREATE TABLE runmeter.runs (
     -- Totals of its own calls that arrived.
     small_cost_pico_usd bigint,
-    huge_cost_pico_usd numeric,
+    huge_cost_pico_usd numeric CHECK (num_nonnulls(small_cost_pico_usd, huge_cost_pico_usd) = 1),
     calls integer NOT NULL,
     reported_calls integer NOT NULL,
     unpriced_calls integer NOT NULL,
@@ -192,7 +192,7 @@ CREATE TABLE runmeter.steps (
     PRIMARY KEY (run_key, last_sequence)
 );
 
--- The fields of the fold's Spend, in order. None is ever NULL.
+-- The fields of the fold's Spend, in order, as a batch hands them over.
 CREATE TYPE runmeter.spend_sums AS (
     calls bigint,
     calls_without_usage bigint,
@@ -225,7 +225,22 @@ CREATE TABLE runmeter.spend_quarters (
     customer text,
     provider text NOT NULL,
     model text NOT NULL,
-    LIKE runmeter.spend_sums,
+    calls bigint NOT NULL,
+    calls_without_usage bigint NOT NULL,
+    calls_without_price bigint NOT NULL,
+    failed_calls bigint NOT NULL,
+    duration_ms bigint NOT NULL,
+    input_tokens bigint NOT NULL,
+    input_samples bigint NOT NULL,
+    output_tokens bigint NOT NULL,
+    output_samples bigint NOT NULL,
+    cache_read_tokens bigint NOT NULL,
+    cache_read_samples bigint NOT NULL,
+    cache_write_tokens bigint NOT NULL,
+    cache_write_samples bigint NOT NULL,
+    reasoning_tokens bigint NOT NULL,
+    reasoning_samples bigint NOT NULL,
+    known_cost_pico_usd numeric NOT NULL,
     PRIMARY KEY (starts_at, slice)
 ) WITH (fillfactor = 80);
 

@@ -131,6 +131,7 @@ def test_a_turns_model_is_found_by_index_before_tables_are_analysed(rows):
         )
         filler = {"run_key": key, "root_id": key, "sequence": "n"}
         values = {row["attname"]: filler.get(row["attname"], "'0'") for row in required}
+        values["small_cost_pico_usd"] = "0"
         rows(
             f"INSERT INTO runmeter.{table} ({', '.join(values)})"
             f" SELECT {', '.join(values.values())} FROM generate_series(1, {count}) AS n"
