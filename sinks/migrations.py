@@ -1,9 +1,9 @@
 """Numbered, checksummed migrations, and the check that a database has exactly these."""
 
 import hashlib
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, cached_property
 from importlib.resources import files
-from typing import NamedTuple
 
 from runmeter.errors import RunmeterError, Unavailable
 from runmeter.sinks.database import Connection, Database
@@ -23,12 +23,13 @@ class UnknownSchema(Unavailable):
     """The database's schema is not the one that this release works with."""
 
 
-class Migration(NamedTuple):
+@dataclass(frozen=True, order=True)
+class Migration:
     version: int
     name: str
     text: str
 
-    @property
+    @cached_property
     def checksum(self) -> str:
         return hashlib.sha256(self.text.encode()).hexdigest()
 

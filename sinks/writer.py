@@ -11,12 +11,13 @@ from runmeter.sinks.tables import RUNS, TURNS, copy_rows
 from runmeter.sql import query
 from runmeter.stream_processors.batch import Batch
 from runmeter.stream_processors.decode import Reject
-from runmeter.stream_processors.fold.spend import Spend, SpendBySlice
+from runmeter.stream_processors.fold.spend import QUARTER_HOUR_MS, Spend, SpendBySlice
 from runmeter.stream_processors.fold.turns import Changes, Stored
 
 _SUMS = [field.name for field in fields(Spend)]
 _sums_of = attrgetter(*_SUMS)
 _ADD_SPEND = query("add_spend").format(
+    quarter_hour_ms=QUARTER_HOUR_MS,
     columns=", ".join(_SUMS),
     totals=", ".join(f"runmeter.total({name})" for name in _SUMS),
     additions=", ".join(f"{name} = old.{name} + excluded.{name}" for name in _SUMS),

@@ -1,8 +1,8 @@
 -- $1: JSON arrays, each with the fields of a Slice and then its sums as text, such as "(2, 0, ...)".
--- The braces stand for the columns that are summed, which are the fields of Spend.
+-- Lists in braces stand for the columns that are summed, which are the fields of Spend.
 WITH given AS (
     SELECT
-        to_timestamp((item->0)::bigint * 900) AS starts_at,
+        runmeter.time_of((item->0)::bigint * {quarter_hour_ms}) AS starts_at,
         item->>1 AS service,
         item->>2 AS agent,
         item->>3 AS customer,
