@@ -1,12 +1,12 @@
 """Pydantic AI: `Agent(..., capabilities=[MeterCapability(meter)])`."""
 
 import copy
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Coroutine
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass
 from functools import cache, partial, wraps
-from typing import Any, cast
+from typing import Any, Self, cast
 
 from pydantic_ai import Agent, AgentRunResult, DeferredToolRequests, RunContext
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering, WrapRunHandler
@@ -118,7 +118,18 @@ class _MeteredModel(WrapperModel):
         super().__init__(wrapped)
         self._options = options
 
-    async def request(self, *args: Any, **kwargs: Any) -> ModelResponse:
+    async def __aenter__(self) -> Self:
+        """The model is its owner's to open. Leaving it would close the host's HTTP client."""
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        pass
+
+    def request(self, *args: Any, **kwargs: Any) -> Coroutine[Any, Any, ModelResponse]:
+        # `Model` puts three wrappers around an `async def`, and the wrapped model has them already.
+        return self._request(args, kwargs)
+
+    async def _request(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> ModelResponse:
         with Ending(call := self._announce(args, kwargs), *_NOT_FAILURES):
             response = await self.wrapped.request(*args, **kwargs)
             if call:
@@ -139,11 +150,12 @@ class _MeteredModel(WrapperModel):
 
     @shielded
     def _announce(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> AnnouncedCall:
+        model = self.wrapped
         asked = args[1] if len(args) > 1 else kwargs.get("model_settings")
         call = announce(
             self._options,
             lambda: below(_agent_scope.get()),
-            lambda: requested_model(self, {**(self.settings or {}), **(asked or {})}),
+            lambda: requested_model(model, {**(model.settings or {}), **(asked or {})}),
         )
         call.admit()
         return call

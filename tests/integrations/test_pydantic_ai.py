@@ -5,6 +5,7 @@ import asyncio
 import pytest
 from pydantic_ai import Agent, DeferredToolRequests, Tool
 from pydantic_ai.exceptions import ModelHTTPError
+from pydantic_ai.models import infer_model
 from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.test import TestModel
 
@@ -92,6 +93,14 @@ async def test_each_model_of_a_fallback_is_a_call(sent, stub, new_agent, either_
     await new_agent(FallbackModel(CHAT, ANTHROPIC)).run(MARKER)
     assert [call["provider"] for call in sent.calls] == ["openai", "anthropic"]
     assert sent.tokens == [UNREPORTED, REPORTED]
+
+
+@pytest.mark.parametrize("in_fallback", [False, True])
+async def test_the_models_connections_stay_open(sent, stub, new_agent, in_fallback):
+    model = infer_model(CHAT)
+    await new_agent(FallbackModel(model, ANTHROPIC) if in_fallback else model).run(MARKER)
+    assert not model.client.is_closed()
+    assert sent.tokens == [REPORTED]
 
 
 async def test_failures(sent, stub, new_agent):
