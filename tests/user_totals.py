@@ -28,7 +28,7 @@ DISAGREEMENTS = f"""
         SELECT runmeter.time_of(at_ms - at_ms % step_ms), days, user_id, customer IS NULL,
             {_OF_CALLS}
         FROM runmeter.kept_calls,
-            unnest(ARRAY[0, 4, 16]) AS days, greatest(days * 86400000::bigint, 900000) AS step_ms
+            unnest(ARRAY[0, 2, 6, 18]) AS days, greatest(days * 86400000::bigint, 900000) AS step_ms
         WHERE runmeter.time_of(at_ms - at_ms % step_ms) >= (TABLE start)
         GROUP BY 1, 2, 3, 4
     )

@@ -236,14 +236,15 @@ CREATE TABLE runmeter.user_spend_blocks (
     LIKE runmeter.spend_sums,
     user_id text,
     slice bytea NOT NULL,
-    PRIMARY KEY (starts_at, days, slice)
+    PRIMARY KEY (days, starts_at, slice)
 ) WITH (fillfactor = 80);
 
 -- history/reports/user_totals.py has the same lengths.
 CREATE FUNCTION runmeter.user_blocks_of(at timestamptz)
     RETURNS TABLE (block timestamptz, days integer) LANGUAGE sql IMMUTABLE PARALLEL SAFE
 BEGIN ATOMIC
-    SELECT date_bin(days * interval '1 day', at, 'epoch'), days FROM (VALUES (4), (16)) AS each (days);
+    SELECT date_bin(days * interval '1 day', at, 'epoch'), days
+    FROM (VALUES (2), (6), (18)) AS each (days);
 END;
 
 -- One row. The blocks hold the quarter hours before this time, which moves on by the hour. So a
@@ -283,7 +284,7 @@ BEGIN
         GROUP BY block, days, has_customer, user_id
         -- Rows that are read together then share pages.
         ORDER BY block, days
-        ON CONFLICT (starts_at, days, slice) DO UPDATE SET {additions}
+        ON CONFLICT (days, starts_at, slice) DO UPDATE SET {additions}
         RETURNING ctid AS place, calls + charges AS size
     )
     SELECT array_agg(place) INTO emptied FROM added WHERE size <= 0;

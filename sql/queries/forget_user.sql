@@ -5,6 +5,7 @@ WITH totals AS (
     -- The later ones are kept up, so they went with the user's turns.
     DELETE FROM runmeter.user_spend_blocks
     WHERE user_id = $1
+      AND days = ANY(ARRAY(SELECT days FROM runmeter.user_blocks_of(now())))
       AND starts_at <= (SELECT runmeter.time_of(pruned_user_spend_ms) FROM runmeter.retention)
 ), budgets AS (
     DELETE FROM runmeter.budget_spend

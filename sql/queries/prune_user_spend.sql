@@ -14,7 +14,8 @@ WITH mark AS (
     DELETE FROM runmeter.user_spend_blocks
     WHERE ctid = ANY(ARRAY(
         SELECT ctid FROM runmeter.user_spend_blocks
-        WHERE starts_at
+        WHERE days = ANY(ARRAY(SELECT days FROM runmeter.user_blocks_of(now())))
+          AND starts_at
             <= (SELECT runmeter.time_of(greatest($1, pruned_user_spend_ms)) FROM runmeter.retention)
         LIMIT $2 FOR UPDATE SKIP LOCKED
     ))

@@ -166,4 +166,4 @@ def test_pieces_count_each_hour_once_and_few_by_the_quarter():
             assert counted == (low <= number < high)
         assert all(piece.start >= first for piece in pieces)
         quarters = [min(p.end, totals.now) - p.start for p in pieces if not p.days]
-        assert sum(quarters, timedelta()) <= timedelta(days=6)
+        assert sum(quarters, timedelta()) <= timedelta(days=4)

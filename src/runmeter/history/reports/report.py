@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
 from decimal import Decimal
-from itertools import islice
+from itertools import islice, repeat
 from typing import Any
 
 from runmeter.history.reports.cursors import fetch_batches
@@ -109,9 +109,15 @@ class ReportReader:
         # New prices are applied here, so their total needs every group.
         limit = self._limit if self._price_version is None else None
         async for rows in self._sums(sources, buckets, labels, limit):
-            groups = self._groups(self._take_total(rows) if limit else rows, buckets, prices)
-            if not limit:
+            rows = self._take_total(rows) if limit else rows
+            columns = list(zip(*rows, strict=True))
+            groups = self._groups(columns, buckets) if rows else []
+            if prices:
+                for group, row in zip(groups, rows, strict=True):
+                    group.sums = group.sums.repriced(prices[row[: len(self.by)]])
                 self.total = self.total.plus(group.sums for group in groups)
+            elif not limit:
+                self.total += ReportSums.of_columns(columns[len(self.by) :])
             yield groups[:room]
             room = None if room is None else max(room - len(groups), 0)
 
@@ -221,24 +227,18 @@ class ReportReader:
             self.total = ReportSums(*rows.pop()[len(self.by) : -1])
         return [row[:-1] for row in rows]
 
-    def _groups(
-        self, rows: list[Any], buckets: list[Period], prices: dict[tuple[Any, ...], NewPrices]
-    ) -> list[Group]:
-        groups, width, dimensions = [], len(self.by), list(enumerate(self.by))
-        for row in rows:
-            key: dict[str, datetime | date | str | None] = {}
-            bucket = None
-            for index, name in dimensions:
-                if name in TIME_UNITS:
-                    bucket = buckets[row[index] - 1]
-                    key[name] = _time_key(name, bucket.start.astimezone(bucket.zone))
-                else:
-                    key[name] = row[index] if name in OF_CALLS else decoded(row[index])
-            sums = ReportSums(*row[width:])
-            groups.append(
-                Group(key, sums.repriced(prices[row[:width]]) if prices else sums, bucket)
-            )
-        return groups
+    def _groups(self, columns: list[tuple[Any, ...]], buckets: list[Period]) -> list[Group]:
+        """A column at a time, since a report by user may have many thousands of rows."""
+        keys: list[dict[str, Any]] = [{} for _ in columns[0]]
+        periods: Iterable[Period | None] = repeat(None)
+        for name, column in zip(self.by, columns, strict=False):
+            values: Iterable[object] = column if name in OF_CALLS else map(decoded, column)
+            if name in TIME_UNITS:
+                periods = own = [buckets[number - 1] for number in column]
+                values = (_time_key(name, each.start.astimezone(each.zone)) for each in own)
+            for key, value in zip(keys, values, strict=True):
+                key[name] = value
+        return list(map(Group, keys, map(ReportSums, *columns[len(self.by) :]), periods))
 
 
 async def read_report(

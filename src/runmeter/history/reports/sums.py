@@ -1,6 +1,6 @@
 """What a report says of a group of calls and charges."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from datetime import date, datetime
 from operator import attrgetter
@@ -43,7 +43,7 @@ class NewPrices:
     without_customer_pico_usd: int = 0
 
 
-# Never changed, but not frozen: a frozen class is slow to make, and each group has one.
+# This and Group never change. They are not frozen, because a frozen class is slow to make.
 @dataclass(slots=True, unsafe_hash=True)
 class ReportSums:
     """Exact sums. Tokens are None if no call had them, and the cost if nothing is priced."""
@@ -127,14 +127,18 @@ class ReportSums:
 
     def plus(self, others: Iterable[Self]) -> Self:
         """A column at a time, which is far quicker than adding thousands one by one."""
-        columns = zip(*map(_values, (self, *others)), strict=True)
+        return self.of_columns(zip(*map(_values, (self, *others)), strict=True))
+
+    @classmethod
+    def of_columns(cls, columns: Iterable[Sequence[int | None]]) -> Self:
+        """The sums of many groups, given each field's values."""
         sums: Any = (
             None
             if column[0] is None and column.count(None) == len(column)
             else sum(filter(None, column))
             for column in columns
         )
-        return type(self)(*sums)
+        return cls(*sums)
 
     def repriced(self, prices: NewPrices) -> Self:
         new = prices.totals
@@ -184,7 +188,7 @@ _FIELDS = [each.name for each in fields(ReportSums)]
 _values = attrgetter(*_FIELDS)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Group:
     """`key` has a value for each dimension: an hour's start, a date, 2026-06, 2026-Q2, a name."""
 

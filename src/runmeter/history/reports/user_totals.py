@@ -10,7 +10,7 @@ from runmeter.periods import DAY, QUARTER_HOUR, round_down, round_up, time_of
 from runmeter.sinks.database import Connection
 
 # As in the SQL function user_blocks_of, longest first.
-BLOCK_DAYS = (16, 4)
+BLOCK_DAYS = (18, 6, 2)
 
 _BOUNDS = "SELECT from_ms, now(), first_far_ms, last_far_ms FROM runmeter.user_totals_start"
 
@@ -52,7 +52,7 @@ class UserTotals:
     def pieces(
         self, start: datetime, end: datetime, lengths: Sequence[int] = BLOCK_DAYS, sign: int = 1
     ) -> list[Piece]:
-        """Of whole quarter hours. 15 days, say, may be a block of 16 less a day's quarter hours."""
+        """Of whole quarter hours. 17 days, say, may be a block of 18 less a day's quarter hours."""
         if start >= end:
             return [] if start == end else self.pieces(end, start, lengths, -sign)
         if not lengths:
