@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from runmeter.producers.api.call_readings import add_not_billed, add_reading, add_tier
+from runmeter.producers.api.call_readings import add_not_billed, add_reading, add_tier, billed_tier
 from runmeter.producers.api.usage import Usage
 from runmeter.producers.delivery.buffer import EventDict
 from runmeter.producers.readers import Reading
@@ -58,7 +58,7 @@ class CallDetails:
                 # The sender's thread hashes it.
                 call["response_hash"] = reply_id
                 text_length += len(reply_id)
-            tier = result.service_tier if tier is None else tier
+            tier = billed_tier(tier, result.service_tier)
         if tier is not None or self.is_regional:
             add_tier(call, tier, self.is_regional)
         if is_free:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any, cast, get_args
 
+from runmeter.contract.limits import STANDARD_TIERS
 from runmeter.contract.wire import LateUsage, Result, StopReason
 from runmeter.errors import InvalidUsage
 from runmeter.producers.api.endings import execution_status
@@ -11,9 +12,9 @@ from runmeter.producers.host.faults import warn
 from runmeter.producers.host.interruptions import raise_if_interruption
 from runmeter.producers.host.values import code, name
 from runmeter.producers.readers import Reading, StreamReader, pending_id_of, read
+from runmeter.producers.readers.words import word
 
 _STOP_REASONS = get_args(StopReason)
-_STANDARD_TIERS = ("standard", "default", "")
 _REGIONAL = "regional"
 _SIGNS_OF_USAGE = {"input_tokens", "units", "cost_usd"}
 
@@ -56,8 +57,13 @@ def add_reading(call: dict[str, Any], reading: Reading, *, with_usage: bool = Tr
         call["stop_reason"] = reading.stop_reason if known else "other"
 
 
+def billed_tier(given: str | None, reported: str | None) -> str | None:
+    """The caller's wins, unless it is `auto`, which leaves the choice to the provider."""
+    return reported if given is None or word(given) == "auto" else given
+
+
 def add_tier(call: dict[str, Any], tier: str | None, is_regional: bool) -> None:
-    if tier is not None and tier not in _STANDARD_TIERS:
+    if tier is not None and word(tier) not in ("", *STANDARD_TIERS):
         if is_regional and not str(tier).startswith(_REGIONAL):
             tier = f"{_REGIONAL}_{code(tier, 'service_tier')}"
         call["service_tier"] = code(tier, "service_tier")
@@ -91,8 +97,7 @@ def result_by_hand(
     else:
         reading = read(provider, response)
     reading.pending_id = pending_id
-    if tier is not None:
-        reading.service_tier = tier
+    reading.service_tier = billed_tier(tier, reading.service_tier)
     if reading.fault:
         warn_of_missing_usage(reading)
     return late_result(reading)

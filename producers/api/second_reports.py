@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from runmeter.producers.api import counted_calls
-from runmeter.producers.api.call_readings import result_of
+from runmeter.producers.api.call_readings import billed_tier, result_of
 from runmeter.producers.api.trace import Trace
 from runmeter.producers.host.faults import warn
 from runmeter.producers.readers import Reading
@@ -35,7 +35,7 @@ def instead_of(
     is_bare = not (reading.reply_id or (reading.model and reading.stop_reason))
     lacks_id = is_bare or replies.has_forgotten
     counts = reading.counts if lacks_id else {}
-    tier = tier or reading.service_tier
+    tier = billed_tier(tier, reading.service_tier)
     if reading.counts and may_be_counted(counts, trace, provider, model, tier):
         return Reading(model=reading.model, stop_reason=reading.stop_reason)
     return None

@@ -2,6 +2,7 @@
 
 from enum import Enum
 
+from runmeter.contract.limits import STANDARD_TIERS
 from runmeter.contract.wire import StopReason
 
 _STOP_WORDS: dict[StopReason, str] = {
@@ -25,7 +26,7 @@ _STOP_REASONS: dict[str, StopReason | None] = {
 }
 
 _TIERS: dict[str, str | None] = {
-    **dict.fromkeys(("", "standard", "default", "auto", "on_demand")),
+    **dict.fromkeys(("", *STANDARD_TIERS)),
     **dict.fromkeys(("unspecified", "service_tier_unspecified", "traffic_type_unspecified")),
     **{tier: tier for tier in ("batch", "flex", "priority", "fast", "ultrafast")},
     **{tier: tier for tier in ("scale", "reserved", "provisioned", "performance", "optimized")},

@@ -231,6 +231,10 @@ def test_further_calls_inside_a_response_are_calls_of_the_run(meter, sent):
         (None, "flex", "flex"),
         ("default", "flex", None),
         ("standard", None, None),
+        ("Standard", None, None),
+        ("on_demand", None, None),
+        ("auto", None, None),
+        ("auto", "priority", "priority"),
         ("not a code", None, "unknown"),
     ],
 )

@@ -4,8 +4,6 @@ import re
 
 from runmeter.contract import limits
 
-# The words that providers use for the tier whose rates stand directly under a model's key.
-_STANDARD_TIERS = ("standard", "default", "auto", "on_demand")
 _DATE = re.compile(r"[-@](20\d\d-?)?(0[1-9]|1[0-2])-?(0[1-9]|[12]\d|3[01])")
 # Google and Bedrock also address a model by a path that ends in its name.
 _RESOURCE_PATH = re.compile(
@@ -41,7 +39,7 @@ def price_key(text: str) -> str:
 
 
 def tier(text: str) -> str:
-    if text.lower() in _STANDARD_TIERS:
+    if text.lower() in limits.STANDARD_TIERS:
         raise ValueError("the standard tier's rates go directly under the model's key")
     return _word(text, "a tier's name is one word, such as batch, flex, priority or fast")
 
