@@ -14,10 +14,10 @@ import pymysql
 
 from benchmarks.database import SETTINGS, Database
 from benchmarks.lab import Lab, python, scratch_folder
+from benchmarks.mysql import USER, Mysql
 from benchmarks.queries import MANY_TURNS, filled
 from benchmarks.report import Comparison, Target, comparisons
 from benchmarks.workload import WrongTotals
-from runmeter.local.mysql import USER, Mysql
 from runmeter.local.postgres import Postgres
 from runmeter.local.server import HOST
 

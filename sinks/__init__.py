@@ -1,1 +1,1 @@
-"""Everything that writes to PostgreSQL."""
+"""PostgreSQL: connections, migrations, pruning, and the tables that ingest writes."""

@@ -98,7 +98,7 @@ class Database:
         self._url = url
         self._max_connections = max_connections
         self._timeout_s = timeout_s
-        # Both by whether they are for writing.
+        # In both, the key is True for writing and False for reading.
         self._pools: dict[bool, Pool] = {}
         self._servers: dict[bool, Servers] = {}
         self._has_written = False

@@ -83,7 +83,9 @@ async def forget(
         raise InvalidSettings("Name either a user or a session to forget, and not both.")
     if identity is None:
         raise InvalidSettings("The id to forget must be text, an integer or a UUID.")
-    find = f"SELECT id, runs + calls AS size FROM runmeter.turns WHERE {column} = $1 LIMIT $2"
+    find = f"""
+        SELECT id, runs + calls + charges AS size FROM runmeter.turns WHERE {column} = $1 LIMIT $2
+    """
     stored, erased = encode_identity(identity), 0
     while True:
         async with deleting(database) as connection:

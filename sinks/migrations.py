@@ -75,7 +75,7 @@ async def migrate(database: Database, progress: Progress = lambda step, done: No
         await _require_unicode(connection)
         applied = await _applied_checksums(connection)
         if max(applied, default=0) > shipped_migrations()[-1].version:
-            check_schema_version(max(applied))
+            _check_version(max(applied))
         _check_unaltered(applied)
         missing = [each for each in shipped_migrations() if each.version not in applied]
         if missing and applied:
@@ -93,11 +93,11 @@ async def require_current_schema(connection: Connection) -> None:
         "SELECT version, checksum FROM runmeter.migrations, runmeter.retention"
     )
     applied = {row["version"]: row["checksum"] for row in rows}
-    check_schema_version(max(applied, default=None))
+    _check_version(max(applied, default=None))
     _check_unaltered(applied)
 
 
-def check_schema_version(version: int | None) -> None:
+def _check_version(version: int | None) -> None:
     known = shipped_migrations()[-1].version
     if version is None:
         raise UnknownSchema("The database is not initialised: run `runmeter init`.")

@@ -8,7 +8,7 @@ from runmeter.state.messages import Delivery, Message, Reject
 from runmeter.stream_processors.decode import decode
 
 # Bytes say little about memory: a short array can stand for a run, which takes a few kilobytes.
-# In calls, with a segment counted as one and a run as four more. It comes to about 30 MB.
+# A call weighs 1, a segment 1 and a run 4. A full batch takes about 30 MB.
 _MAX_WEIGHT = 36_000
 _RUN_WEIGHT = 4
 

@@ -29,7 +29,7 @@ class _CountedCall:
 
 # By model and tokens: how many of the clients' calls in a turn no later report has been taken for.
 # Calls for which there was no room are under their model alone.
-# No call comes between reading a count and writing it, since another thread could run there.
+# No function is called between reading a count and writing it: another thread could run there.
 ByTokens = dict[tuple[str, object, object] | str, int]
 
 _by_time: deque[_CountedCall] = deque(maxlen=_MAX_REMEMBERED)

@@ -23,8 +23,6 @@ from runmeter.producers.delivery.buffer import (
 )
 from runmeter.producers.host.values import new_key, time_ms
 
-# The rest is for the record's own fields, and for Kafka's framing.
-_MAX_SEGMENTS_BYTES = limits.MAX_RECORD_BYTES - 4096
 # More than can fit in a record, so there is no need to try.
 _TOO_MANY_EVENTS = 20_000
 # A result counts as this large at least, which keeps a record within the worker's limit on them.
@@ -69,7 +67,7 @@ class Packer:
             are_results = queue is buffer.results
             parts = _results(priority) if are_results else _segments(queue, steps, priority)
             for part, events in parts:
-                if size + len(part) > _MAX_SEGMENTS_BYTES:
+                if size + len(part) > limits.MAX_PAYLOAD_BYTES:
                     yield payload
                     payload, size = Payload(), 0
                 (payload.results if are_results else payload.segments).append(part)
@@ -161,7 +159,7 @@ def _segments(
         return
     if len(steps) + len(priority) < _TOO_MANY_EVENTS:
         segment, events = _serialise(queue, steps, priority)
-        if len(segment) <= _MAX_SEGMENTS_BYTES:
+        if len(segment) <= limits.MAX_PAYLOAD_BYTES:
             yield segment, events
             return
     # Cut at one sequence, with charges first. An end that overtook its steps or charges would

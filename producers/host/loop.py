@@ -14,13 +14,7 @@ from typing import Any
 
 from runmeter.producers.host.context import on_sender_thread
 from runmeter.producers.host.forks import delaying_forks, resting
-from runmeter.producers.host.unpatched import unpatched
-
-# An epoll set would be shared with forks, whose clean-up could then remove our sockets.
-if hasattr(selectors, "PollSelector"):
-    from selectors import PollSelector as _Selector
-else:
-    from selectors import SelectSelector as _Selector  # type: ignore[assignment]
+from runmeter.producers.host.unpatched import Selector, unpatched
 
 _CHATTY_LOGGERS = ("", ".conn", ".cluster")
 
@@ -39,7 +33,7 @@ class _InlineExecutor(ThreadPoolExecutor):
         return future
 
 
-class _RestingSelector(_Selector):
+class _RestingSelector(Selector):
     def select(self, timeout: float | None = None) -> list[tuple[selectors.SelectorKey, int]]:
         with resting():
             return super().select(timeout)

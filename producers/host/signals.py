@@ -24,7 +24,7 @@ from contextlib import suppress
 from types import FrameType
 from typing import Any, NoReturn
 
-from runmeter.producers.host.unpatched import unpatched
+from runmeter.producers.host.unpatched import Selector, unpatched
 
 _STOP_SIGNALS = [
     getattr(signal, name) for name in ("SIGTERM", "SIGINT", "SIGHUP") if hasattr(signal, name)
@@ -132,7 +132,7 @@ class _Guard:
 
     def _watch(self) -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
-        with selectors.PollSelector() as selector:
+        with Selector() as selector:
             for signum, bell in self._bells.items():
                 selector.register(bell.chime, selectors.EVENT_READ, signum)
             rung: list[int] = []

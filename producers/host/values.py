@@ -6,15 +6,12 @@ import time
 
 from runmeter.contract import limits
 from runmeter.contract.identity import identity_text, integer
-from runmeter.contract.limits import MAX_IDENTITY_LENGTH, MAX_SEQUENCE, MAX_TIME_MS
+from runmeter.contract.limits import MAX_IDENTITY_LENGTH, MAX_SEQUENCE, MAX_TIME_MS, MIN_TIME_MS
 from runmeter.producers.host.faults import warn
 from runmeter.producers.host.interruptions import raise_if_interruption
 
 # Stands in where leaving a value out would be refused, or would select a wrong price.
 UNKNOWN = "unknown"
-
-# The year 2000. Seconds would pass for 1970, and the turn would expire as it arrived.
-_MIN_GIVEN_TIME_MS = 946_684_800_000
 
 _CODE = re.compile(limits.CODE_PATTERN)
 _NAME = re.compile(limits.NAME_PATTERN)
@@ -34,10 +31,10 @@ def new_key() -> str:
 def time_ms(given: object = None) -> int:
     """The time that the caller gave, or else the present."""
     if given is not None:
-        if type(given) is int and _MIN_GIVEN_TIME_MS <= given <= MAX_TIME_MS:
+        if type(given) is int and MIN_TIME_MS <= given <= MAX_TIME_MS:
             return given
         number = given if isinstance(given, (int, float)) else integer(given)
-        if number is not None and _MIN_GIVEN_TIME_MS <= number <= MAX_TIME_MS:
+        if number is not None and MIN_TIME_MS <= number <= MAX_TIME_MS:
             return int(number)
         warn("at_ms must be a time from 2000 to 2100, in milliseconds, so the present is used.")
     now = time.time_ns() // 1_000_000

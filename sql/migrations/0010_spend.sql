@@ -89,7 +89,7 @@ CREATE TYPE runmeter.spend_sums AS (
     unverified_cost_pico_usd numeric
 );
 
--- It is for the totals by user if `for_user`, and for the others if it names a model.
+-- A change goes to the totals by user if `for_user`, and to spend if it has a model.
 CREATE TYPE runmeter.spend_change AS (
     starts_at timestamptz, service text, agent text, customer text, provider text, model text,
     labels jsonb, tier text, user_id text, for_user boolean, sums runmeter.spend_sums

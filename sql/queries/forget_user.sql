@@ -2,9 +2,10 @@
 WITH totals AS (
     DELETE FROM runmeter.user_spend_quarters WHERE user_id = $1
 ), blocks AS (
-    -- The later ones are kept up, so they went with the user's turns.
+    -- Newer blocks lost the user when the user's turns were subtracted.
     DELETE FROM runmeter.user_spend_blocks
     WHERE user_id = $1
+      -- Always true. It lets the primary key, which begins with `days`, be used.
       AND days = ANY(ARRAY(SELECT days FROM runmeter.user_blocks_of(now())))
       AND starts_at <= (SELECT runmeter.time_of(pruned_user_spend_ms) FROM runmeter.retention)
 ), budgets AS (

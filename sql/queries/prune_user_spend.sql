@@ -14,6 +14,7 @@ WITH mark AS (
     DELETE FROM runmeter.user_spend_blocks
     WHERE ctid = ANY(ARRAY(
         SELECT ctid FROM runmeter.user_spend_blocks
+        -- Always true. It lets the primary key, which begins with `days`, be used.
         WHERE days = ANY(ARRAY(SELECT days FROM runmeter.user_blocks_of(now())))
           AND starts_at
             <= (SELECT runmeter.time_of(greatest($1, pruned_user_spend_ms)) FROM runmeter.retention)

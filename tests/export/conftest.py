@@ -3,8 +3,8 @@ import asyncio
 import pytest
 from click.testing import CliRunner
 
+from benchmarks.mysql import Mysql
 from runmeter.cli.app import app
-from runmeter.local.mysql import Mysql
 from tests import wire
 from tests.conftest import throwaway, unique
 from tests.export import copies

@@ -11,7 +11,7 @@ from decimal import Decimal
 import pymysql
 from pyarrow import parquet
 
-from runmeter.local.mysql import USER
+from benchmarks.mysql import USER
 from runmeter.sinks.database import Database
 from tests.support import run_sync
 

@@ -123,7 +123,11 @@ def test_a_bad_request_is_told_its_cause_in_its_own_encoding(receiver, rows):
         assert (reply.status_code, reply.headers["content-type"]) == (status, content_type), cause
         assert cause in message_of(reply)
     assert receiver.post("/v1/trace", whole).status_code == 404
-    assert receiver.client.get("/v1/traces").status_code == 405
+    for reply, allowed in (
+        (receiver.client.get("/v1/traces"), "POST"),
+        (receiver.post("/v1/stops", whole), "GET"),
+    ):
+        assert (reply.status_code, reply.headers["allow"]) == (405, allowed)
     with receiver.connect() as grpc:
         grpc.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n")
         assert b"gRPC" in grpc.recv(1000)

@@ -95,7 +95,7 @@ def spool_roots(settings: Settings) -> list[Path]:
 
 
 def entries(folder: Path) -> list[Path]:
-    """None of a folder that is missing or closed to us."""
+    """Empty if the folder is missing or unreadable."""
     try:
         return sorted(folder.iterdir())
     except OSError:

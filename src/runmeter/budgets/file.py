@@ -24,7 +24,7 @@ from runmeter.contract.identity import encode_identity, identity_text
 from runmeter.contract.limits import MAX_IDENTITY_LENGTH
 from runmeter.contract.stops import LABEL, flat
 from runmeter.errors import InvalidSettings
-from runmeter.settings.toml_files import listing, read_toml
+from runmeter.settings.toml_files import MAX_PROBLEMS_SHOWN, listing, read_toml
 
 _DIMENSIONS = ("customer", "service", "agent", "user")
 _HEADER = re.compile(r"""^[ \t]*\[\[[ \t]*["']?budgets["']?[ \t]*\]\]""", re.MULTILINE)
@@ -113,8 +113,9 @@ class BudgetFile:
         if not problems:
             return
         starts = [header.start() for header in _HEADER.finditer(self.text)]
-        shown = [self._describe(starts, *problem) for problem in problems[:20]]
-        shown += [""] * len(problems[20:])
+        shown = [self._describe(starts, *problem) for problem in problems[:MAX_PROBLEMS_SHOWN]]
+        # The others are only counted.
+        shown += [""] * len(problems[MAX_PROBLEMS_SHOWN:])
         raise InvalidSettings(listing(f"{self.path} is not valid, so nothing was changed:", shown))
 
     def _describe(self, starts: list[int], number: int, field: str | None, cause: str) -> str:

@@ -13,9 +13,9 @@ from runmeter.cli.output import format_option, print_rows
 from runmeter.cli.selecting import print_notes
 from runmeter.cli.statement_rows import print_statements
 from runmeter.formats import counted
-from runmeter.history.reports.extent import check_schema
 from runmeter.settings import Settings
 from runmeter.sinks.database import Database
+from runmeter.sinks.migrations import require_current_schema
 from runmeter.statements import (
     Statements,
     draft_statements,
@@ -65,7 +65,7 @@ async def preview(settings: Settings, period: str, file: Path | None, **options:
     """The statements that closing PERIOD now would make."""
     terms, customers = file and read_terms_file(file), _customers(options)
     async with reading(settings) as connection:
-        await check_schema(connection)
+        await require_current_schema(connection)
         terms = terms or await read_terms(connection, customers=customers)
         draft = await draft_statements(connection, period, terms, customers=customers)
     print_statements(draft, options["output_format"], totals=options["totals"])
@@ -144,7 +144,7 @@ async def terms_(settings: Settings, file: Path | None, output_format: str) -> N
             state = "now in force" if is_new else "unchanged"
             click.echo(f"Version {version} of the terms is {state}.", err=output_format != "table")
         async with database.reading() as connection:
-            await check_schema(connection)
+            await require_current_schema(connection)
             terms = await read_terms(connection)
     if not terms:
         raise click.ClickException("No terms are in force. Name a terms file to put in force.")

@@ -25,7 +25,7 @@ def identity_text(value: object) -> str | None:
 
 
 def integer(value: Any) -> int | None:
-    """The plain int of an IntEnum, of NumPy's integers and the like. A truth value is none."""
+    """The plain int of an IntEnum, of NumPy's integers and the like. None for a bool."""
     if type(value) is int:
         return value
     if isinstance(value, bool) or not hasattr(type(value), "__index__"):

@@ -25,9 +25,9 @@ class _Arrival(NamedTuple):
     attribution: dict[str, Any]
 
 
-def simulate(meters: Mapping[str, Meter], now_ms: int, *, seed: int = 1) -> None:
+def simulate(meters: Mapping[str, Meter], now_ms: int) -> None:
     """Play the days up to `now_ms`, on a meter for each of `workload.SERVICES`."""
-    random = Random(seed)
+    random = Random(1)
     for days_ago in reversed(range(DAYS)):
         midnight_ms = (now_ms // _DAY_MS - days_ago) * _DAY_MS
         for traffic, at_ms, attribution in _arrivals(random, midnight_ms, days_ago):

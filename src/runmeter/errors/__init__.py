@@ -15,7 +15,7 @@ class InvalidSettings(RunmeterError, ValueError):
 
 
 class InvalidUsage(RunmeterError, ValueError):
-    """A token count is not a whole number within bounds."""
+    """A token count, a unit or a cost has the wrong type, or is out of bounds."""
 
 
 class InvalidPrices(RunmeterError, ValueError):

@@ -1,4 +1,4 @@
-"""The one way in which runmeter waits out an outage."""
+"""Retrying through an outage."""
 
 import logging
 import time

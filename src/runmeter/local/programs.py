@@ -65,10 +65,6 @@ def postgres_bin_dir(version: int | None = None) -> Path:
     return from_conda_forge(f"postgresql-{version}", f"postgresql {version}.*") / "bin"
 
 
-def mysqld() -> Path:
-    return from_conda_forge("mysql", "mysql-server 9.*") / "bin/mysqld"
-
-
 def kafka_jars() -> Path:
     return jars_of("kafka", Path(__file__).with_name("kafka-pom.xml"))
 

@@ -9,8 +9,8 @@ from typing import Any, Self
 from runmeter.contract.identity import IdentityLike, decode_identity, encode_identity, identity_text
 from runmeter.contract.limits import MAX_IDENTITY_LENGTH
 from runmeter.errors import InvalidSettings
-from runmeter.history.reports.extent import check_schema
 from runmeter.sinks.database import Connection
+from runmeter.sinks.migrations import require_current_schema
 from runmeter.statements import read_terms
 
 PREFIX = "rmc_"
@@ -62,7 +62,7 @@ async def create_token(
     show_cost: bool = False,
 ) -> Token:
     stored = _stored("customer", customer), None if name is None else _stored("name", name)
-    await check_schema(connection)
+    await require_current_schema(connection)
     if not show_cost and not await read_terms(connection, customers=[]):
         raise InvalidSettings(
             "No terms are in force, so this token would show your own cost. Store terms with "
@@ -75,14 +75,14 @@ async def create_token(
 
 async def list_tokens(connection: Connection, customer: IdentityLike | None = None) -> list[Token]:
     """Oldest first, with those that are revoked."""
-    await check_schema(connection)
+    await require_current_schema(connection)
     rows = await connection.fetch(_LIST, None if customer is None else encode_identity(customer))
     return list(map(Token.from_row, rows))
 
 
 async def revoke_token(connection: Connection, token_id: int) -> Token:
     """It stops working with the commit. Revoking it again changes nothing."""
-    await check_schema(connection)
+    await require_current_schema(connection)
     await connection.execute(_REVOKE, token_id)
     if not (row := await connection.fetchrow(_BY_ID, token_id)):
         raise InvalidSettings(f"There is no token {token_id}. `runmeter tokens` lists them.")

@@ -29,7 +29,6 @@ _BODY_READ_BYTES = 64 * 1024
 _LINGER_S = 10
 _HEADERS_OF_STATUS = {
     401: [("WWW-Authenticate", 'Bearer realm="runmeter"')],
-    405: [("Allow", "POST")],
     503: [("Retry-After", "1")],
 }
 _NOT_HTTP = Reply(400, JSON, b'{"message":"not valid HTTP/1.1: gRPC and TLS are not served here"}')
@@ -144,6 +143,7 @@ class _Connection:
             ("Content-Type", reply.content_type),
             ("Content-Length", str(len(reply.body))),
             *_HEADERS_OF_STATUS.get(reply.status, ()),
+            *reply.headers,
             *([("Connection", "close")] if last else ()),
         ]
         reason = HTTPStatus(reply.status).phrase

@@ -26,14 +26,20 @@ class Reply(NamedTuple):
     status: int
     content_type: str
     body: bytes
+    headers: tuple[tuple[str, str], ...] = ()
 
 
 class RequestRefused(Exception):
     """The cause is in our own words, and quotes nothing of the request."""
 
-    def __init__(self, status: int, cause: str) -> None:
+    def __init__(self, status: int, cause: str, *headers: tuple[str, str]) -> None:
         super().__init__(cause)
-        self.status = status
+        self.status, self.headers = status, headers
+
+
+def require_method(request: Request, method: str) -> None:
+    if request.method != method:
+        raise RequestRefused(405, f"the method must be {method}", ("Allow", method))
 
 
 def try_later(cause: str) -> RequestRefused:

@@ -15,6 +15,7 @@ import msgspec
 
 from runmeter.contract.limits import (
     HEARTBEAT_INTERVAL_S,
+    MAX_PAYLOAD_BYTES,
     MAX_RECORD_BYTES,
     RECEIVER_SERVICE,
     WIRE_VERSION,
@@ -28,8 +29,6 @@ from runmeter.receiver.limits import STORE_TIMEOUT_S
 from runmeter.receiver.messages import try_later
 from runmeter.receiver.records import Forwarded
 
-# The rest is for the record's own fields, and for Kafka's framing.
-_MAX_SPANS_BYTES = MAX_RECORD_BYTES - 4096
 _AWAY = "the receiver cannot store anything just now"
 
 
@@ -114,7 +113,7 @@ class Outbox:
         for waiting in self._waiting:
             if waiting.stored.done():
                 continue
-            while waiting.spans and spans_bytes + len(waiting.spans[0]) < _MAX_SPANS_BYTES:
+            while waiting.spans and spans_bytes + len(waiting.spans[0]) < MAX_PAYLOAD_BYTES:
                 spans.append(waiting.spans.popleft())
                 spans_bytes += len(spans[-1]) + 1
             if waiting.forwarded and forwarded_bytes < MAX_RECORD_BYTES:

@@ -13,7 +13,15 @@ from runmeter.receiver.body import read_body
 from runmeter.receiver.calls import Calls
 from runmeter.receiver.intake import Intake
 from runmeter.receiver.memory import Memory
-from runmeter.receiver.messages import JSON, PROTOBUF, Reply, Request, RequestRefused, try_later
+from runmeter.receiver.messages import (
+    JSON,
+    PROTOBUF,
+    Reply,
+    Request,
+    RequestRefused,
+    require_method,
+    try_later,
+)
 from runmeter.receiver.metrics import PATHS, Metrics
 from runmeter.receiver.otlp import replies
 from runmeter.receiver.otlp.exports import Exports
@@ -57,6 +65,7 @@ class Routes:
         except RequestRefused as refusal:
             self._metrics.log_refusal(path, refusal.status, str(refusal))
             reply = replies.failure(refusal.status, request.content_type, str(refusal))
+            reply = reply._replace(headers=refusal.headers)
         self._metrics.observe_request(path, reply.status, time.monotonic() - began_at)
         return reply
 
@@ -66,8 +75,7 @@ class Routes:
             return await self._stops.answer(request, bound_service)
         if request.path not in PATHS:
             raise RequestRefused(404, f"the paths are {', '.join(PATHS + STOP_PATHS)}")
-        if request.method != "POST":
-            raise RequestRefused(405, "the method must be POST")
+        require_method(request, "POST")
         with self._memory.share() as share:
             intake = Intake(share, bound_service)
             try:

@@ -15,7 +15,14 @@ from runmeter.contract.stops import CHANGES_PATH, LABEL, Stop, Stops
 from runmeter.producers.host.values import time_ms
 from runmeter.producers.readers.telemetry.attribution import AttributionReader
 from runmeter.producers.stops.follower import FIRST_ANSWER_S, POLL_S, Follower
-from runmeter.receiver.messages import JSON, Reply, Request, RequestRefused, try_later
+from runmeter.receiver.messages import (
+    JSON,
+    Reply,
+    Request,
+    RequestRefused,
+    require_method,
+    try_later,
+)
 from runmeter.settings import Settings
 
 STOP_PATHS = ("/v1/stops", CHANGES_PATH)
@@ -43,8 +50,7 @@ class StopAnswers:
         self._listings: dict[str | None, _Listing] = {}
 
     async def answer(self, request: Request, bound_service: str | None) -> Reply:
-        if request.method != "GET":
-            raise RequestRefused(405, "the method must be GET")
+        require_method(request, "GET")
         asked = _parameters(request.query)
         if request.path == CHANGES_PATH:
             body = self._changes(_after(asked), await self._stops(), bound_service)

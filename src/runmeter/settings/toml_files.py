@@ -11,7 +11,7 @@ from typing import Any
 from runmeter.errors import RunmeterError
 
 MAX_FILE_BYTES = 16 * 1024 * 1024
-_MAX_PROBLEMS_SHOWN = 10
+MAX_PROBLEMS_SHOWN = 10
 
 # The keys that lead to a value, such as ("customers", "acme", "markup").
 Place = tuple[str, ...]
@@ -63,7 +63,7 @@ def line_numbers(text: str) -> Callable[[Place], int]:
 
 
 def listing(heading: str, problems: list[str]) -> str:
-    lines = problems[:_MAX_PROBLEMS_SHOWN]
+    lines = problems[:MAX_PROBLEMS_SHOWN]
     if len(problems) > len(lines):
         lines.append(f"and {len(problems) - len(lines)} more")
     return "\n  ".join([heading, *lines])

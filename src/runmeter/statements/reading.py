@@ -3,10 +3,10 @@
 import json
 
 from runmeter.contract.identity import encode_identity
-from runmeter.history.reports.extent import check_schema
 from runmeter.history.reports.selection import Arguments, decoded
 from runmeter.periods import InvalidQuery, Period, parse_period, parse_zone
 from runmeter.sinks.database import Connection
+from runmeter.sinks.migrations import require_current_schema
 from runmeter.sql import query
 from runmeter.statements.model import Closing, Line, Statements
 from runmeter.statements.periods import find_closing
@@ -22,7 +22,7 @@ _CLOSINGS = """
 
 async def list_closings(connection: Connection) -> list[Closing]:
     """In the order in which they were closed."""
-    await check_schema(connection)
+    await require_current_schema(connection)
     return [
         Closing(
             row["number"],

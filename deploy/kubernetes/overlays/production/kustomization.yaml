@@ -13,7 +13,7 @@ resources:
 images:
   - name: runmeter
     newName: runmeter # with your registry before it
-    newTag: 0.1.0
+    newTag: 0.2.0
 
 configMapGenerator:
   - name: runmeter

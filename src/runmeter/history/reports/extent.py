@@ -9,10 +9,8 @@ from typing import NamedTuple, Self
 from runmeter.history.reports.selection import IN_SPEND, LABEL, TIME_UNITS, Arguments, label_key
 from runmeter.periods import DAY, QUARTER_HOUR, Period, round_up, time_of
 from runmeter.sinks.database import Connection
-from runmeter.sinks.migrations import check_schema_version
+from runmeter.sinks.migrations import require_current_schema
 from runmeter.sql import query
-
-_SCHEMA_VERSION = "SELECT max(version) FROM runmeter.migrations, runmeter.retention"
 
 
 class KeptLabels(NamedTuple):
@@ -39,7 +37,7 @@ class Extent:
 
     @classmethod
     async def read(cls, connection: Connection) -> Self:
-        await check_schema(connection)
+        await require_current_schema(connection)
         [row] = await connection.fetch(query("report_extent"))
         spend = Period(row["first_day"], row["last_day"] + DAY) if row["first_day"] else None
         detail_from = time_of(max(row["detail_from_ms"], 0))
@@ -64,8 +62,3 @@ class Extent:
             return None
         since = time_of(max(self.kept_label_since_ms[key] for key in keys))
         return KeptLabels(keys, round_up(since, QUARTER_HOUR))
-
-
-async def check_schema(connection: Connection) -> None:
-    """Ask first: in an older schema, any other query may fail with a less helpful error."""
-    check_schema_version(await connection.fetchval(_SCHEMA_VERSION))

@@ -1,7 +1,6 @@
 """The values that a dimension has had, to suggest as filters."""
 
 from runmeter.contract.identity import decode_identity
-from runmeter.history.reports.extent import check_schema
 from runmeter.history.reports.notes import started_within
 from runmeter.history.reports.selection import (
     IN_SPEND,
@@ -14,6 +13,7 @@ from runmeter.history.reports.selection import (
 )
 from runmeter.periods import DAY, round_down
 from runmeter.sinks.database import Connection
+from runmeter.sinks.migrations import require_current_schema
 from runmeter.sql import query
 
 MAX_NAMES = 20
@@ -27,7 +27,7 @@ async def suggest_names(
     """Those of the period that hold `text`, in any case. For `label`, they are KEY=VALUE."""
     if dimension != "label":
         check_dimension(dimension)
-    await check_schema(connection)
+    await require_current_schema(connection)
     arguments, period = Arguments(), selection.period
     if dimension in (*IN_SPEND, "tier"):
         end = arguments.add(period.end, "timestamptz")

@@ -11,13 +11,13 @@ from typing import Any
 
 from runmeter.contract.limits import KEY_PATTERN, MAX_SEQUENCE
 from runmeter.formats import counted
-from runmeter.history.reports.extent import check_schema
 from runmeter.history.reports.outline import Line, outline
 from runmeter.history.reports.selection import decoded
 from runmeter.history.reports.tree import CallInfo, ChargeInfo, RunInfo, StepInfo, TurnTree
 from runmeter.history.reports.turns import Turn, ending_text, known_cost
 from runmeter.periods import InvalidQuery
 from runmeter.sinks.database import Connection
+from runmeter.sinks.migrations import require_current_schema
 from runmeter.sql import query
 
 # The last line that was shown: a run, and 0 for its own line, a step's sequence, or minus a
@@ -39,7 +39,7 @@ async def read_turn(
     """The turn that has this run, or None. `limit` bounds a page's runs, steps and charges."""
     if limit is not None and limit < 2:
         raise InvalidQuery("A page must hold at least a run and a step.")
-    await check_schema(connection)
+    await require_current_schema(connection)
     if not (isinstance(key, str) and re.fullmatch(KEY_PATTERN, key)):
         return None
     sql = query("report_turns").format(chosen=query("report_turn_of_run"), order="id", limit=1)

@@ -15,7 +15,7 @@ USER = "runmeter"
 class Mysql(Server):
     def __init__(self, folder: Path) -> None:
         super().__init__(folder)
-        self._program = programs.mysqld()
+        self._program = programs.from_conda_forge("mysql", "mysql-server 9.*") / "bin/mysqld"
         self._data_dir = self.folder / "data"
         self._password_path = self.folder / "password"
         if not self._data_dir.exists():
