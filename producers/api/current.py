@@ -83,6 +83,11 @@ class _Carried(Activation[Any]):
         return None if run is None or run.trace.ended else run
 
 
+def has_outlived_its_run() -> bool:
+    """Whether this thread had its work from a run that has since ended."""
+    return type(_activation.get()) is _Carried and innermost() is None
+
+
 def _for_another_thread() -> Activation[Any] | None:
     """The current run, and behind it those of its turn. Another turn may be another customer's."""
     runs: list[Any] = []

@@ -1,7 +1,8 @@
 """One request of an instrumented client, whichever SDK sends it."""
 
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import wraps
 from typing import Concatenate, NamedTuple
@@ -9,10 +10,11 @@ from typing import Concatenate, NamedTuple
 from runmeter.errors import BudgetExceeded
 from runmeter.producers.api.admission import check
 from runmeter.producers.api.call_readings import late_result
+from runmeter.producers.api.current import has_outlived_its_run
 from runmeter.producers.api.deferred_run import DeferredRun
 from runmeter.producers.api.run import Run, current_run
 from runmeter.producers.host.context import reset_variable, set_variable
-from runmeter.producers.host.faults import report_bug
+from runmeter.producers.host.faults import report_bug, warn
 from runmeter.producers.host.values import UNKNOWN, time_ms
 from runmeter.producers.integrations.count_once import Claim
 from runmeter.producers.integrations.options import Options
@@ -61,6 +63,17 @@ class Operation:
 
 
 _operation: ContextVar[Operation | None] = ContextVar("runmeter_operation", default=None)
+_is_counted_elsewhere = ContextVar("runmeter_counted_elsewhere", default=False)
+
+
+@contextmanager
+def counted_elsewhere() -> Iterator[None]:
+    """The requests in this block are no calls. Their replies are still read for results."""
+    token = set_variable(_is_counted_elsewhere, True)
+    try:
+        yield
+    finally:
+        reset_variable(_is_counted_elsewhere, token)
 
 
 def in_operation() -> bool:
@@ -100,7 +113,7 @@ class Attempt:
         self._publisher = self._options.meter.core.publisher
         self._unwinding = Unwinding()
         self._at_close = _WeakAttempt(self)
-        if not route.is_free:
+        if not (route.is_free or _is_counted_elsewhere.get()):
             try:
                 self._claim = Claim(
                     request.provider,
@@ -191,6 +204,11 @@ class Attempt:
             self.abandon()
 
     def _new_run(self) -> Run:
+        if has_outlived_its_run():
+            warn(
+                "A thread made a call after the run that gave it its work had ended, "
+                "so the call has no customer."
+            )
         operation = _operation.get()
         run = (operation and operation.run) or self._options.meter.run(self.routed.request.provider)
         if operation:

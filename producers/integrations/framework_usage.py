@@ -5,7 +5,6 @@ It is used only where no hook of an SDK sees the request.
 
 import re
 from collections.abc import Mapping
-from decimal import Decimal
 from functools import lru_cache
 from typing import Any, NamedTuple, cast
 
@@ -73,18 +72,6 @@ def _provider(name: str | None, url: str | None) -> str:
     provider = provider_at(url) or provider_named(name or UNKNOWN)
     is_vertex = provider in ("google", "anthropic") and _VERTEX.search(f"{name} {url}")
     return "vertex" if is_vertex else provider
-
-
-def state_routers_cost(reading: Reading, cost: object, upstream: object, is_byok: object) -> None:
-    """With the customer's own key, OpenRouter's `cost` is its fee, and the provider bills too."""
-    if cost is None:
-        return
-    if is_byok and upstream is not None:
-        reading.state_cost(Decimal(str(cost)) + Decimal(str(upstream)))
-    elif is_byok or (is_byok is None and upstream and upstream != cost):
-        reading.cost_usd, reading.units["upstream"] = None, None
-    else:
-        reading.state_cost(cost)
 
 
 def proven_counts(**counts: object) -> Counts:

@@ -8,9 +8,9 @@ from runmeter.producers.integrations.framework_usage import (
     Served,
     proven_counts,
     served,
-    state_routers_cost,
 )
 from runmeter.producers.readers import Reading, read
+from runmeter.producers.readers.stated_cost import state_routers_cost
 from runmeter.producers.readers.words import service_tier, stop_reason
 
 _ADDRESS_FIELDS = (

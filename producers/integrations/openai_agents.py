@@ -161,6 +161,7 @@ def _hook_untraced() -> None:
     )
     when_imported("agents.models.openai_responses", _hook_responses)
     when_imported("agents.realtime.model", _hook_realtime)
+    when_imported("agents.extensions.experimental.codex.thread", _hook_codex)
 
 
 def _hook_spans(module: object) -> None:
@@ -181,8 +182,22 @@ def _hook_realtime(module: Any) -> None:
         module.RealtimeModel,
         ("connect",),
         lambda model: served("openai", None, None),
-        find_options=lambda: processor.options if (processor := _any()) else None,
+        find_options=_options,
     )
+
+
+def _hook_codex(module: Any) -> None:
+    """Codex is a program of its own. It tells neither who served it, nor at which tier."""
+    count_methods(
+        module.Thread,
+        ("run", "run_streamed"),
+        lambda thread: served("openai", thread._thread_options.model, None),
+        find_options=_options,
+    )
+
+
+def _options() -> Options | None:
+    return processor.options if (processor := _any()) else None
 
 
 def _registered() -> MeterTracingProcessor | None:

@@ -1,7 +1,7 @@
 """Pydantic AI: `Agent(..., capabilities=[MeterCapability(meter)])`."""
 
 import copy
-from collections.abc import AsyncGenerator, Coroutine
+from collections.abc import AsyncGenerator, Coroutine, Sequence
 from contextlib import asynccontextmanager
 from contextvars import ContextVar
 from dataclasses import KW_ONLY, dataclass
@@ -17,7 +17,7 @@ from pydantic_ai.models.fallback import FallbackModel
 from pydantic_ai.models.wrapper import WrapperModel
 
 from runmeter.errors import BudgetExceeded
-from runmeter.producers import Meter
+from runmeter.producers import Meter, Run
 from runmeter.producers.host.context import set_variable
 from runmeter.producers.integrations.count_once import AnnouncedCall
 from runmeter.producers.integrations.framework_calls import (
@@ -30,13 +30,15 @@ from runmeter.producers.integrations.framework_usage import Served
 from runmeter.producers.integrations.libraries import hook_on_import, when_imported
 from runmeter.producers.integrations.options import Options
 from runmeter.producers.integrations.process import process_options
+from runmeter.producers.integrations.pydantic_ai_batches import create_batch, owned_by
 from runmeter.producers.integrations.pydantic_ai_usage import (
     read_embedding,
     read_response,
     requested_model,
 )
-from runmeter.producers.integrations.scopes import Scope, ToolScope, below, finders
+from runmeter.producers.integrations.scopes import Scope, ToolScope, below, finders, run_of
 from runmeter.producers.integrations.shield import call_shielded, shielded
+from runmeter.producers.integrations.unseen_requests import refuse_ahead
 
 _FALLBACK = "pydantic-ai"
 _NOT_FAILURES = (ApprovalRequired, CallDeferred, SkipToolExecution)
@@ -148,6 +150,19 @@ class _MeteredModel(WrapperModel):
                     if call:
                         _record_stream(call, stream)
 
+    async def batch_encode(self, request: Any) -> Any:
+        run = self._admit_to_batch()
+        encoded = await self.wrapped.batch_encode(request)
+        return (run and owned_by(run, encoded)) or encoded
+
+    async def batch_create(self, requests: Sequence[Any]) -> Any:
+        return await create_batch(self._options, self.wrapped, requests)
+
+    @shielded
+    def _admit_to_batch(self) -> Run | None:
+        refuse_ahead(self._options, self._options.provider or requested_model(self).provider)
+        return run_of(below(_agent_scope.get()))
+
     @shielded
     def _announce(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> AnnouncedCall:
         model = self.wrapped
@@ -167,8 +182,11 @@ def _metered(model: Model, options: Options) -> Model:
 
 @shielded
 def _each_metered(model: Model, options: Options) -> Model | None:
-    """Each model that a `FallbackModel` tries is a call of its own."""
-    if not isinstance(model, FallbackModel):
+    """Each model that a `FallbackModel` tries is a call of its own.
+
+    A subclass is wrapped whole, since a copy would not keep its state between requests.
+    """
+    if type(model) is not FallbackModel:
         return None
     model = copy.copy(model)
     model.models = [_metered(member, options) for member in model.models]

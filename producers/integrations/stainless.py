@@ -37,6 +37,8 @@ from runmeter.producers.readers.providers import (
 # By the name of the SDK's package.
 _ROUTES: dict[str, RouteTable] = {"openai": openai.ROUTES, "anthropic": anthropic.ROUTES}
 _MARK = "runmeter"
+# Pydantic AI hands these requests to the Claude Agent SDK, whose hook counts them.
+_CLAUDE_CODE_ADDRESS = "claude-agent.invalid"
 _ask_for_usage = shielded(ask_for_usage)
 
 
@@ -82,6 +84,8 @@ def _build_request(
 def _mark(options: Options, client: Any, asked: Any, request: Any, hides_usage: bool) -> None:
     url = request.url
     path, address = url.path, url.netloc.decode()
+    if address == _CLAUDE_CODE_ADDRESS:
+        return
     route, path_values = _find_route(client.__class__, request.method, path)
     if route.is_free:
         note_free_request()
@@ -94,7 +98,8 @@ def _mark(options: Options, client: Any, asked: Any, request: Any, hides_usage: 
         target := target_in({**client._custom_headers, **(asked.headers or {})})
     ):
         address, aws_region = target, named_aws_region(target) or aws_region
-    model = body.get("model") or path_values.get("model") or route.model_in(body)
+    model = _deployment_in(path) or body.get("model")
+    model = model or path_values.get("model") or route.model_in(body)
     described = Request(
         _provider(options, client, address, path),
         model,
@@ -115,6 +120,11 @@ def _mark(options: Options, client: Any, asked: Any, request: Any, hides_usage: 
     # OpenAI's SDK retries otherwise once its HTTP client's `send` has been replaced.
     if not transport.watch_method(client.__class__, "_send_request", _marked):
         transport.watch(client._client, _MARK, _marked)
+
+
+def _deployment_in(path: str) -> str:
+    """Azure serves the deployment in the path, whatever model the body names."""
+    return path.partition("/openai/deployments/")[2].partition("/")[0]
 
 
 def _whole_body(asked: Any) -> dict[str, Any]:

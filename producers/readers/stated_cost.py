@@ -20,16 +20,24 @@ def read_stated_cost(usage: Fields, reading: Reading) -> None:
             reading.state_cost(parts("total_cost"))
         else:
             reading.units["stated_cost"] = None
-    elif not usage("is_byok"):
-        reading.state_cost(cost)
-    # With the host's own key, `cost` is only OpenRouter's fee, and the provider bills the rest.
-    elif upstream := fields(usage("cost_details"))("upstream_inference_cost"):
-        reading.state_cost(_EXACT.add(_number(cost), _number(upstream)))
     else:
-        reading.units["upstream_cost"] = None
+        upstream = fields(usage("cost_details"))("upstream_inference_cost")
+        state_routers_cost(reading, cost, upstream, usage("is_byok"))
+
+
+def state_routers_cost(reading: Reading, cost: object, upstream: object, is_byok: object) -> None:
+    """With the customer's own key, OpenRouter's `cost` is its fee, and the provider bills too."""
+    if cost is None:
+        return
+    if is_byok and upstream:
+        reading.state_cost(_EXACT.add(_number(cost), _number(upstream)))
+    elif is_byok or (is_byok is None and upstream and upstream != cost):
+        reading.cost_usd, reading.units["upstream_cost"] = None, None
+    else:
+        reading.state_cost(cost)
 
 
 def _number(value: object) -> Decimal:
-    if type(value) not in (int, float, str):
+    if type(value) not in (int, float, str, Decimal):
         raise Unreadable("a cost is not a number")
     return _EXACT.create_decimal(str(value))

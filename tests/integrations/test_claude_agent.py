@@ -255,3 +255,34 @@ def test_every_method_of_the_claude_agent_sdk_is_classed():
     }
     assert "query" in names
     assert names - set(f"{HOOKED} {STEERS} {LOCAL}".split()) == set()
+
+
+async def test_pydantic_ais_model_of_claude_code_is_counted_once(meter, sent, will):
+    from pydantic_ai import Agent
+    from pydantic_ai.models.claude_agent import ClaudeAgentModel
+
+    answer = said(1, 10_000)
+    events = [
+        {
+            "type": "message_start",
+            "message": answer["message"] | {"type": "message", "content": []},
+        },
+        {
+            "type": "content_block_start",
+            "index": 0,
+            "content_block": answer["message"]["content"][0],
+        },
+        {"type": "content_block_stop", "index": 0},
+        {
+            "type": "message_delta",
+            "delta": {"stop_reason": "end_turn"},
+            "usage": {"output_tokens": 1000},
+        },
+        {"type": "message_stop"},
+    ]
+    wrapper = {"type": "stream_event", "uuid": "u", "session_id": MARKER}
+    will([*(wrapper | {"event": event} for event in events), answer, result(TOKENS)])
+    meter.instrument()
+    with meter.run("host") as run:
+        assert (await Agent(ClaudeAgentModel(SONNET)).run(MARKER)).output == MARKER
+    assert (sent.tokens, run.turn_usage.cost_micro_usd) == ([TOKENS], COST)

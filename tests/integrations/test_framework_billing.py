@@ -179,7 +179,7 @@ def test_the_host_that_billed(sent, config, provider, model, settings, expected)
         (
             {"cost": 0.002, "cost_details": {"upstream_inference_cost": 0.1}},
             None,
-            {"upstream": None},
+            {"upstream_cost": None},
         ),
         ({"grounding_metadata": {"web_search_queries": [MARKER]}}, None, {"server_tool": None}),
     ],

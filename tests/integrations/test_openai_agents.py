@@ -140,3 +140,19 @@ async def test_a_run_without_tracing_is_metered_all_the_same(sent, stub, is_off_
         agents.set_tracing_disabled(False)
     assert sent.tree == [*[("support", "completed", 2, 1)] * 2, ("support", "failed", 1, 0)]
     assert sent.tokens == [REPORTED] * 4 + [UNREPORTED]
+
+
+async def test_a_turn_of_codex_is_a_call_of_unknown_cost(meter, sent, tmp_path):
+    from agents.extensions.experimental.codex import Codex, CodexOptions, ThreadOptions
+
+    program = tmp_path / "codex"
+    program.write_text("""#!/bin/sh\ncat >/dev/null\necho '{"type":"turn.completed"}'\n""")
+    program.chmod(0o700)
+    meter.instrument()
+    codex = Codex(CodexOptions(codex_path_override=str(program)))
+    thread = codex.start_thread(ThreadOptions(model="gpt-5"))
+    with meter.run("host") as run:
+        await thread.run(MARKER)
+        assert [event async for event in (await thread.run_streamed(MARKER)).events]
+    assert [call["model"] for call in sent.calls] == ["gpt-5"] * 2
+    assert run.usage.cost_status == "unknown_usage"

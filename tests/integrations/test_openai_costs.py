@@ -3,7 +3,9 @@
 import io
 import json
 import random
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
+from threading import Event
 
 import httpx2
 import openai
@@ -80,6 +82,10 @@ LITELLM = {"x-litellm-call-id": MARKER}
         (Reply(headers={"x-litellm-response-cost": MARKER}), {}, None),
         (Reply(headers={"x-litellm-response-cost": "0.5"}, usage={"cost": 0.25}), {}, None),
         (Reply(headers={"x-litellm-response-cost": "0.0"}), STREAM, None),
+        (Reply(headers={"x-litellm-response-cost": "0.0"}), {}, None),
+        (Reply(usage={"cost": 0, "cost_details": {"upstream_inference_cost": 1}}), {}, None),
+        (Reply(extra={"prompt_filter_results": []}), {}, None),
+        (Reply(extra={"prompt_filter_results": []}), STREAM, None),
         (Reply(headers=LITELLM), {}, None),
         (Reply(headers=LITELLM, usage={"cost": 0.25}), STREAM, 250_000),
         (Reply(headers={"x-litellm-model-name": "openai/gpt-4o-mini"}), STREAM, 21),
@@ -476,3 +482,39 @@ def test_a_stream_is_read_alike_whatever_its_text_and_wherever_it_is_split(meter
     seen = chat(meter.instrument(openai.OpenAI(http_client=http_client)), **STREAM)
     assert [each.to_dict() for each in seen] == chunks
     assert sent.tokens == [(100, 10) if is_whole else (None, None)]
+
+
+@pytest.mark.parametrize(
+    ("deployment", "expected"),
+    [(GPT, GPT_MICRO_USD), ("gpt-4o-datazone", 385), ("gpt-4o-eu", None)],
+)
+def test_azure_serves_the_deployment_in_the_path(meter, stub, cost, deployment, expected):
+    client = openai.AzureOpenAI(
+        azure_endpoint=stub.url, azure_deployment=deployment, api_key=MARKER, api_version="1"
+    )
+    assert cost(lambda: chat(meter.instrument(client)), Reply()) == expected
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [
+        {"model": "azure/eu/gpt-4o"},
+        {"modalities": ["text", "audio"]},
+        {"messages": [*ASK, {"role": "user", "content": [{"type": "input_audio"}]}]},
+    ],
+)
+def test_a_request_that_the_reply_does_not_account_for(client, cost, asked):
+    reply = Reply(extra={"model": GPT})
+    asked = {"model": GPT, "messages": ASK} | asked
+    assert cost(lambda: client.chat.completions.create(**asked), reply) is None
+
+
+def test_a_call_after_its_run_has_ended_is_warned_of(meter, client, caplog):
+    ended = Event()
+    with ThreadPoolExecutor(1) as pool:
+        with meter.run("a", customer="acme"):
+            pool.submit(chat, client).result()
+            pool.submit(lambda: ended.wait() and chat(client))
+        assert "no customer" not in caplog.text
+        ended.set()
+    assert "so the call has no customer" in caplog.text

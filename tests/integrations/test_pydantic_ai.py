@@ -133,3 +133,17 @@ async def test_a_bug_of_ours_does_not_reach_the_agent(new_agent, monkeypatch, br
     monkeypatch.setattr(pydantic_ai, broken, None)
     assert (await new_agent(TestModel(custom_output_text="ok")).run(MARKER)).output == "ok"
     assert faults.bug_count > 0
+
+
+async def test_a_subclass_of_the_fallback_keeps_its_state(sent, stub, new_agent):
+    class RoundRobin(FallbackModel):
+        turn = 0
+
+        async def request(self, *args, **kwargs):
+            self.turn += 1
+            return await self.models[self.turn % 2].request(*args, **kwargs)
+
+    agent = new_agent(RoundRobin(CHAT, ANTHROPIC))
+    for _ in range(3):
+        await agent.run(MARKER)
+    assert [call["model"] for call in sent.calls] == [CLAUDE, GPT, CLAUDE]

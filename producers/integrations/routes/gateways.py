@@ -32,7 +32,7 @@ _AZURE_MODEL = "x-ms-served-model"
 _NAMING_HOST = ("helicone-provider", "x-portkey-provider")
 _OF_HOST = {"x-ms-region": "azure", "x-amzn-bedrock-input-token-count": "bedrock"}
 # The providers that an unknown address is taken for.
-_PRESUMED = ("openai", "anthropic", "google")
+PRESUMED = ("openai", "anthropic", "google")
 _NAMES = frozenset((*_LITELLM, _LITELLM_ADDRESS, _AZURE_MODEL, *_NAMING_HOST, *_OF_HOST))
 _ROUNDING_USD = Decimal("1e-9")
 # With these, a request tells Helicone or Portkey where to send it.
@@ -66,7 +66,7 @@ def read_gateway(
     else:
         # Azure's Responses API has the deployment's name in the body.
         reading.model = model_name(said.get(_AZURE_MODEL)) or reading.model
-        if provider in _PRESUMED and reading.cost_usd is None and _hosts_in(said) - {provider}:
+        if provider in PRESUMED and reading.cost_usd is None and _hosts_in(said) - {provider}:
             reading.units["served_host"] = None
 
 
@@ -90,7 +90,8 @@ def _read_litellm(
 ) -> None:
     """The body has the name that was asked for, which may be any model's on any host."""
     host, _, served = headers.get(_LITELLM_MODEL, "").partition("/")
-    if cost and cost != "None":
+    # LiteLLM has also said 0 for a model that it has no price for.
+    if cost and cost not in ("None", "0", "0.0"):
         _state_cost(reading, cost)
     address = headers.get(_LITELLM_ADDRESS)
     # LiteLLM's `openai/` also stands for any other host that speaks that API.

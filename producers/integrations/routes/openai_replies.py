@@ -5,8 +5,10 @@ import re
 from collections.abc import Mapping
 
 from runmeter.producers.host.faults import warn
+from runmeter.producers.integrations.routes.gateways import PRESUMED
 from runmeter.producers.integrations.routes.replies import ReplyReader, texts_of
 from runmeter.producers.readers import Reading
+from runmeter.producers.readers.amounts import Counts
 from runmeter.producers.readers.anthropic import GUARDRAIL
 from runmeter.producers.readers.fields import Fields, count, fields, items
 from runmeter.producers.readers.openai_responses import name_search_tool
@@ -17,6 +19,9 @@ from runmeter.producers.readers.words import service_tier
 _SEARCH_FIELDS = frozenset(
     ("data_sources", "enable_search", "plugins", "search_parameters", "web_search_options")
 )
+_AZURES_FIELD = "prompt_filter_results"
+# How a request tells a gateway which host is to serve a model.
+_OF_OTHER_HOSTS = ("azure/", "azure-openai/", "azure_ai/", "bedrock/", "vertex/", "vertex_ai/")
 _QUALITIES = ("standard", "hd", "low", "medium", "high", "xhigh", "max")
 _SIZE = re.compile(r"\d{1,5}x\d{1,5}")
 
@@ -24,18 +29,20 @@ _SIZE = re.compile(r"\d{1,5}x\d{1,5}")
 class TextReader(ReplyReader):
     """A reply that names no tier has not said that it was served on the standard one."""
 
-    _names_tier = _has_guardrail = False
+    _names_tier = _has_guardrail = _is_azures = False
 
     def read_body(self, body: object) -> None:
         super().read_body(body)
         if type(body) is dict:
             self._names_tier = bool(body.get("service_tier"))
             self._has_guardrail = GUARDRAIL in body
+            self._is_azures = _AZURES_FIELD in body
 
     def read_chunk(self, chunk: object) -> None:
         super().read_chunk(chunk)
         if type(chunk) is dict:
             self._has_guardrail |= GUARDRAIL in chunk
+            self._is_azures |= _AZURES_FIELD in chunk
             if not self._names_tier:
                 self._names_tier = bool(fields(chunk.get("response") or chunk)("service_tier"))
 
@@ -44,6 +51,9 @@ class TextReader(ReplyReader):
             self._add_asked_tier(reading)
         if self._has_guardrail:
             reading.units["guardrails"] = None
+        is_elsewhere = self._is_azures or str(self.request.model).startswith(_OF_OTHER_HOSTS)
+        if is_elsewhere and self.request.provider in PRESUMED and reading.cost_usd is None:
+            reading.units["served_host"] = None
         if self.request.provider == "bedrock":
             # Bedrock's reply may drop the prefix that sets the price, so the requested id stands.
             reading.model = None
@@ -83,6 +93,8 @@ class CompletionReader(TextReader):
             is_settled = reading.cost_usd is not None or "web_searches" in reading.units
             if not is_settled and self._has_hosted_tool():
                 reading.units["server_tools"] = None
+            if reading.cost_usd is None and self._has_uncounted_audio(reading.counts):
+                reading.units["audio_tokens"] = None
         elif self.request.is_stream and reading.stop_reason and not self._has_asked_for_usage():
             warn(
                 "A chat completion was streamed without usage, so its tokens and cost are unknown. "
@@ -96,6 +108,21 @@ class CompletionReader(TextReader):
         if not (tools := items(body.get("tools"))):
             return False
         return any(fields(tool)("type") not in ("function", "custom", None) for tool in tools)
+
+    def _has_uncounted_audio(self, counts: Counts) -> bool:
+        """Audio has rates of its own, and some hosts do not say how many tokens were audio."""
+        modalities, messages = (
+            self.request.body.get("modalities"),
+            self.request.body.get("messages"),
+        )
+        if modalities and "audio" in modalities and "output_audio_tokens" not in counts:
+            return True
+        if type(messages) is list and "input_audio_tokens" not in counts:
+            for message in messages:
+                parts = message.get("content") if type(message) is dict else None
+                if type(parts) is list and any(fields(p)("type") == "input_audio" for p in parts):
+                    return True
+        return False
 
     def _has_asked_for_usage(self) -> bool:
         options = self.request.body.get("stream_options")
