@@ -131,3 +131,12 @@ def test_a_free_call_does_not_make_an_unknown_cost_zero(store, history, cli):
     assert ["TOTAL", "unknown"] in map(
         str.split, cli("why", "--period=2026-06").stdout.splitlines()
     )
+
+
+@pytest.mark.parametrize("period", ["20m", "1h", "90m"])
+def test_steady_spend_has_not_changed_wherever_in_a_quarter_hour_it_is_now(store, history, period):
+    now_ms = wire.now_ms()
+    store(*(spent(1, now_ms - 10_000 - minutes * 60_000) for minutes in range(200)))
+    change = history.why(period=period)
+    assert abs(change.total.change_pico_usd) <= USD
+    assert change.total.before.calls >= 19

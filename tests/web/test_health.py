@@ -44,3 +44,14 @@ def test_a_lag_that_nobody_has_measured_is_unknown(client, rows):
     page = client.get("/health")
     assert "? Lag events: unknown, because no worker has looked lately" in text_of(page)
     assert "Needs attention: worker" in text_of(page)
+
+
+def test_no_figure_passes_for_up_to_date_while_the_worker_is_stopped(store, client, rows, cli):
+    store(wire.run(wire.usage(1, 1)))
+    paths, note = ("/", "/runs", "/why", "/compare", "/budgets"), "The worker is behind or stopped"
+    assert not any(note in client.get(path).text for path in paths)
+    rows(STOPPED_WORKER, "events")
+    assert [client.get(path).text.count(note) for path in paths] == [1] * len(paths)
+    for command in ("report", "budgets"):
+        printed = cli(command)
+        assert note in printed.stdout + printed.stderr

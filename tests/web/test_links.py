@@ -13,6 +13,7 @@ from tests.ingest import test_spans as spans
 from tests.reports import usage
 from tests.reports.usage import DAY_MS, HOUR_MS, charge, charged, ms, spent, without
 from tests.support import run_sync
+from tests.web.test_health import STOPPED_WORKER
 from tests.web.test_pages import charts_of, links_of, text_of
 
 USD = 10**12
@@ -238,3 +239,32 @@ def test_a_form_leads_to_the_plain_url_of_its_question(store, client, sent, url)
 def test_a_form_leads_to_no_other_site(client):
     for page in ("//localhost:1", "http://localhost:1", r"/\localhost"):
         assert client.get("/ask", params={"page": page}, follow_redirects=False).status_code == 422
+
+
+def test_a_list_names_the_amount_of_forgotten_turns_in_each_figure(store, client, database_url):
+    store(spent(1), charged(spent(5, user_id="u"), charge(cost_usd="2")))
+    with History(database_url) as history:
+        history.forget(user="u")
+    for figure, gone in (("model-calls", "1 model call ($5."), ("charges", "1 charge ($2.")):
+        assert f"also has {gone}" in text_of(client.get(f"/runs?behind={figure}"))
+    assert "were forgotten" in text_of(client.get("/runs"))
+
+
+def test_a_budget_by_label_links_to_what_it_has_counted(store, client, cli, rows, tmp_path):
+    store(spent(5, wire.now_ms() - 5000, labels={"release": "v1"}))
+    assert cli("init", "--no-topic", "--keep-label=release").returncode == 0
+    store(spent(2, wire.now_ms(), labels={"release": "v1"}))
+    file = tmp_path / "budgets.toml"
+    file.write_text(
+        '[[budgets]]\nname = "v1"\nusd = "90000000"\nper = "day"\n'
+        'where = { "label:release" = "v1" }\n'
+        '[[budgets]]\nname = "nothing"\nusd = "0"\nper = "day"\neach = "user"\n'
+    )
+    assert cli("budgets", "apply", file).returncode == 0
+    page = client.get("/budgets")
+    [link] = [link for link in links_of(page) if "behind=" in link]
+    assert "1 call or charge in 1 turn: $2." in text_of(client.get(link))
+    assert "$2.00" in text_of(page) and "when its label was first kept" in text_of(page)
+    assert "On track" in text_of(page)
+    rows(STOPPED_WORKER, "events")
+    assert "On track" not in text_of(client.get("/budgets"))

@@ -42,6 +42,7 @@ async def list_(
 ) -> None:
     """What is spent and left in this period, the fullest first."""
     from runmeter.budgets.status import COLUMNS, read_budget_status
+    from runmeter.history.reports.notes import worker_lag
     from runmeter.sinks.database import Database
 
     is_table = output_format == "table"
@@ -50,6 +51,8 @@ async def list_(
         found = await read_budget_status(
             connection, budget=budget, subject=subject, stopped=stopped, limit=limit and limit + 1
         )
+        for note in await worker_lag(connection):
+            click.echo(note, err=True)
     if is_table and not found:
         click.echo("No such budget has any spend in this period. See `runmeter budgets --help`.")
         return

@@ -24,8 +24,8 @@ def counted(number: int, noun: str, plural: str | None = None) -> str:
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
 
 
-def calls_and_charges(calls: int, charges: int) -> str:
+def calls_and_charges(calls: int, charges: int, noun: str = "call") -> str:
     """Charges are named only if there are any."""
     if calls and charges:
-        return f"{counted(calls, 'call')} and {counted(charges, 'charge')}"
-    return counted(charges, "charge") if charges else counted(calls, "call")
+        return f"{counted(calls, noun)} and {counted(charges, 'charge')}"
+    return counted(charges, "charge") if charges else counted(calls, noun)

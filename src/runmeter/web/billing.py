@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable, Sequence
+from datetime import datetime
 from decimal import Decimal
 from functools import partial
 from typing import Annotated, Any
@@ -12,7 +13,10 @@ from pydantic import Field
 
 from runmeter.budgets import status
 from runmeter.formats import Row
-from runmeter.periods import Period
+from runmeter.history.reports.extent import Extent
+from runmeter.history.reports.notes import worker_lag
+from runmeter.history.reports.selection import LABEL, label_key
+from runmeter.periods import Period, time_of
 from runmeter.portal import tokens
 from runmeter.sinks.database import Database
 from runmeter.statements import Statement, Statements, Terms, list_closings, read_terms
@@ -107,12 +111,15 @@ async def budgets_page(
     async with database.reading() as connection:
         options = question.model_dump()
         found = await status.read_budget_status(connection, **options, limit=_PAGE_ROWS + 1)
+        lag, extent = await worker_lag(connection), await Extent.read(connection)
     return render(
         "budgets.html",
         question=question,
         budgets=found[:_PAGE_ROWS],
         has_more=len(found) > _PAGE_ROWS,
-        spend_url=_url_behind_budget,
+        lag=lag,
+        counted_since=partial(_counted_since, extent),
+        spend_url=partial(_url_behind_budget, extent),
     )
 
 
@@ -156,8 +163,15 @@ async def _statements(
         return await find_statements(connection, period, customers=customers), periods
 
 
-def _url_behind_budget(budget: status.BudgetStatus) -> str:
-    filters = Filters().during(Period(budget.starts_at, budget.ends_at))
+def _counted_since(extent: Extent, budget: status.BudgetStatus) -> datetime:
+    """Spend has a label only from when that was kept."""
+    keys = (label_key(name) for name in budget.match if name.startswith(LABEL))
+    kept = (time_of(extent.kept_label_since_ms.get(key, 0)) for key in keys)
+    return max([budget.starts_at, *kept])
+
+
+def _url_behind_budget(extent: Extent, budget: status.BudgetStatus) -> str:
+    filters = Filters().during(Period(_counted_since(extent, budget), budget.ends_at))
     for dimension, value in budget.match.items():
         filters = filters.only(dimension, value)
     return filters.url_behind("cost")

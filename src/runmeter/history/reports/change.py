@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
@@ -128,7 +128,8 @@ async def read_change(
     models = [_by_model(report) for report in (before, after)]
     weights = await _weights(connection, {*models[0], *models[1]}, (before.period, after.period))
     total = Mover(None, before.total, after.total)
-    lacked = " ".join([*await _not_yet_metered(connection, earlier), *map(str, before.notes)])
+    of_earlier = (note.text for note in before.notes if note.kind != "lag")
+    lacked = " ".join([*await _not_yet_metered(connection, earlier), *of_earlier])
     notes = [Note("earlier_period", f"In the earlier period: {lacked}")] if lacked else []
     return Change(
         after.period,
@@ -145,7 +146,10 @@ def period_before(period: Period) -> Period:
     """A period that is not over is set against the same part of the one before."""
     if period.start.year <= 1970:
         raise InvalidQuery("Nothing comes before this period. Choose one with a beginning.")
-    before, now = period.previous(), round_up(datetime.now(UTC), QUARTER_HOUR)
+    before, now = period.previous(), datetime.now(UTC).replace(microsecond=0)
+    # Only whole quarter hours outlast the retention, and one is a thousandth of ten days.
+    if now - period.start > timedelta(days=10):
+        now = round_up(now, QUARTER_HOUR)
     if period.start < now < period.end:
         return replace(before, end=min(before.end, before.start + (now - period.start)))
     return before

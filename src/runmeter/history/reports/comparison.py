@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from runmeter.formats import cost_text, counted, dollars, duration_text, exact_usd
 from runmeter.history.reports.extent import Extent
 from runmeter.history.reports.listing import MAX_PAGE, turn_conditions
-from runmeter.history.reports.notes import Note, expired_detail, forgotten_detail, lost_runs
+from runmeter.history.reports.notes import Note, absent_runs, expired_detail, forgotten_detail
 from runmeter.history.reports.parts import share_text
 from runmeter.history.reports.selection import (
     OF_CALLS,
@@ -144,7 +144,7 @@ async def read_comparison(
     )
     rows = await connection.fetch(sql, *arguments)
     groups = [_group(names, row) for row in rows]
-    notes += await lost_runs(connection, selection.period)
+    notes += await absent_runs(connection, selection.period)
     notes += _left_out(groups, rows[0]["groups"] if rows else 0)
     return Comparison(selection.period, names, groups, notes)
 

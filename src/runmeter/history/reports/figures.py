@@ -108,7 +108,7 @@ class Behind:
     listed: Counted
     # The calls and charges that the figure has of turns that have expired or were forgotten.
     gone: int = 0
-    # Their known cost, if the figure is `cost`.
+    # Their known cost, if the figure is an amount.
     gone_cost_pico_usd: int | None = None
 
     @property
@@ -156,9 +156,15 @@ async def with_gone(connection: Connection, behind: Behind, selection: Selection
     reader = ReportReader(connection, selection)
     await reader.groups()
     total, listed = reader.total, behind.listed
-    cost = (total.known_cost_pico_usd or 0) - (listed.known_cost_pico_usd or 0)
-    return replace(
-        behind,
-        gone=in_report(total) - listed.count,
-        gone_cost_pico_usd=cost if behind.figure == "cost" else None,
-    )
+    gone, cost = in_report(total) - listed.count, await _cost_of(behind.figure, reader)
+    gone_cost = None if cost is None else cost - (listed.known_cost_pico_usd or 0)
+    return replace(behind, gone=gone, gone_cost_pico_usd=gone_cost)
+
+
+async def _cost_of(figure: Figure, reader: ReportReader) -> int | None:
+    """None for a figure that is only a count."""
+    whole = reader.total.known_cost_pico_usd or 0
+    if figure not in ("charges", "model-calls"):
+        return {"cost": whole, "unverified": reader.total.unverified_cost_pico_usd}.get(figure)
+    charges = await reader.charges_cost_pico_usd()
+    return charges if charges is None or figure == "charges" else whole - charges

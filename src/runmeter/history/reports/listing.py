@@ -18,8 +18,9 @@ from runmeter.history.reports.notes import (
     IS_ABANDONED,
     LACKS_EVENTS,
     Note,
+    absent_runs,
     expired_detail,
-    lost_runs,
+    forgotten_detail,
     started_within,
 )
 from runmeter.history.reports.selection import OF_CALLS, OF_RUNS, Arguments, Selection
@@ -105,7 +106,9 @@ async def list_turns(
     pager = _Pager(connection, selection, status, order, limit, after)
     page = await (pager.behind(behind, missing_rate) if behind else pager.began_in_period())
     notes = page.notes or await expired_detail(connection, selection, extent)
-    return replace(page, notes=[*notes, *await lost_runs(connection, selection.period)])
+    if not behind:
+        notes += await forgotten_detail(connection, selection, extent)
+    return replace(page, notes=[*notes, *await absent_runs(connection, selection.period)])
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from runmeter.history.reports.selection import IN_SPEND, Arguments, Selection
 from runmeter.periods import QUARTER_HOUR, Period, epoch_ms, round_down, round_up, time_of
 from runmeter.sinks.database import Connection
 from runmeter.sql import query
+from runmeter.status import read_worker_troubles
 
 # Of an incomplete turn: something is known to be absent or in conflict, and not just yet to come.
 LACKS_EVENTS = (
@@ -30,6 +31,7 @@ class Note:
         "label_not_kept",
         "tier_not_kept",
         "widened",
+        "lag",
         "loss",
         "missing_events",
         "unfinished",
@@ -144,12 +146,18 @@ async def expired_labels(
     return [Note("label_not_kept", text)]
 
 
-async def lost_runs(connection: Connection, period: Period) -> list[Note]:
-    """A run that was lost whole is in no turn, and could have matched any filter."""
-    if not await connection.fetchval(_MAY_HAVE_LOST_RUNS, period.start, period.end):
-        return []
+async def absent_runs(connection: Connection, period: Period) -> list[Note]:
+    """A run that was lost whole, or still waits, is in no turn, and could match any filter."""
+    notes = await worker_lag(connection)
     text = "A producer or Kafka lost events in or near this period, so whole runs may be missing."
-    return [Note("loss", text)]
+    if await connection.fetchval(_MAY_HAVE_LOST_RUNS, period.start, period.end):
+        notes.append(Note("loss", text))
+    return notes
+
+
+async def worker_lag(connection: Connection) -> list[Note]:
+    text = "The worker is behind or stopped, so recent calls may be missing."
+    return [Note("lag", text)] if await read_worker_troubles(connection) else []
 
 
 async def incomplete_turns(connection: Connection, selection: Selection) -> list[Note]:

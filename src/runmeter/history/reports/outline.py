@@ -87,7 +87,7 @@ def run_text(run: RunInfo) -> str:
         parts.append(f"{counted(run.running_calls, 'model call')} running")
     if run.has_children:
         own = cost_text(run.known_cost_pico_usd, partial=run.cost_status != "known")
-        parts.append(f"{own} without its children")
+        parts.append(f"own cost {own}")
     return ", ".join(parts)
 
 

@@ -13,11 +13,11 @@ from runmeter.history.reports.edges import Edges, fit_edges
 from runmeter.history.reports.extent import Extent, KeptLabels
 from runmeter.history.reports.notes import (
     Note,
+    absent_runs,
     expired_detail,
     expired_labels,
     forgotten_detail,
     incomplete_turns,
-    lost_runs,
 )
 from runmeter.history.reports.selection import (
     OF_CALLS,
@@ -128,7 +128,7 @@ class ReportReader:
         """Ask after the last batch."""
         return [
             *self.notes_on_detail,
-            *await lost_runs(self._connection, self.selection.period),
+            *await absent_runs(self._connection, self.selection.period),
             *await incomplete_turns(self._connection, self.selection),
         ]
 
