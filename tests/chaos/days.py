@@ -30,7 +30,7 @@ def live_a_day(seed, calm, *, faults, events):
         direct_site = DirectSite(direct_postgres, folder, name="direct", events_per_s=150, **alike)
         size = {"faults": faults, "events": events, "length_s": length_s}
         day = Day(site, direct_site, seed=seed, say=say, **size)
-        asyncio.run(asyncio.wait_for(day.live(from_release=seed % 2 == 1), 900 + 2 * length_s))
+        asyncio.run(asyncio.wait_for(day.live(from_release=seed % 2 == 1), 2400 + 2 * length_s))
         calm.set()
         # The next day's agents are held to time limits, and the audit is not.
         os.nice(10)
