@@ -63,17 +63,17 @@ class Operation:
 
 
 _operation: ContextVar[Operation | None] = ContextVar("runmeter_operation", default=None)
-_is_counted_elsewhere = ContextVar("runmeter_counted_elsewhere", default=False)
+_uncounted: "ContextVar[list[Attempt] | None]" = ContextVar("runmeter_uncounted", default=None)
 
 
 @contextmanager
-def counted_elsewhere() -> Iterator[None]:
-    """The requests in this block are no calls. Their replies are still read for results."""
-    token = set_variable(_is_counted_elsewhere, True)
+def counted_elsewhere(attempts: "list[Attempt]") -> Iterator[None]:
+    """The calls in this block are only listed. Their replies are still read for results."""
+    token = set_variable(_uncounted, attempts)
     try:
         yield
     finally:
-        reset_variable(_is_counted_elsewhere, token)
+        reset_variable(_uncounted, token)
 
 
 def in_operation() -> bool:
@@ -113,7 +113,9 @@ class Attempt:
         self._publisher = self._options.meter.core.publisher
         self._unwinding = Unwinding()
         self._at_close = _WeakAttempt(self)
-        if not (route.is_free or _is_counted_elsewhere.get()):
+        if not route.is_free and (uncounted := _uncounted.get()) is not None:
+            uncounted.append(self)
+        elif not route.is_free:
             try:
                 self._claim = Claim(
                     request.provider,
@@ -203,6 +205,10 @@ class Attempt:
         if self.is_open:
             self.abandon()
 
+    @property
+    def was_refused_for_free(self) -> bool:
+        return self._options.refusals_are_free and 400 <= self._status < 500
+
     def _new_run(self) -> Run:
         if has_outlived_its_run():
             warn(
@@ -224,7 +230,7 @@ class Attempt:
     @shielded
     def _final_reading(self, cut: bool) -> Reading:
         reading = self._reader.finish(cut=cut) if self._reader else Reading()
-        if self._options.refusals_are_free and 400 <= self._status < 500:
+        if self.was_refused_for_free:
             reading.not_billed = True
         return reading
 

@@ -12,7 +12,7 @@ from runmeter.producers.api.model_call import ModelCall
 from runmeter.producers.host.values import UNKNOWN, name, time_ms
 from runmeter.producers.integrations.attempts import counted_if_it_fails
 from runmeter.producers.integrations.claude_agent_hosts import priced_as
-from runmeter.producers.integrations.count_once import Observer
+from runmeter.producers.integrations.count_once import Observer, cover_observers
 from runmeter.producers.integrations.options import Options
 from runmeter.producers.integrations.scopes import Outer, active_scopes, innermost
 from runmeter.producers.integrations.shield import Failed, shielded
@@ -114,11 +114,8 @@ class Session:
 
     def prompted(self) -> None:
         """The calls that answer a prompt belong to the run that sent it."""
-        scopes = active_scopes()
-        for scope in scopes:
-            if isinstance(scope, Observer):
-                scope.cover()
-        self._last_outer, self.refusal = innermost(scopes), None
+        cover_observers()
+        self._last_outer, self.refusal = innermost(active_scopes()), None
         self._add_prompt()
 
     async def before_next_call(self, *_: object) -> dict[str, object]:

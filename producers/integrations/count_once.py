@@ -347,6 +347,13 @@ def announced_options() -> Options | None:
     return next((span.options for span in spans), None) or options_within(scopes)
 
 
+def cover_observers() -> None:
+    """The call that is being made here is counted elsewhere."""
+    for scope in active_scopes():
+        if isinstance(scope, Observer):
+            scope.cover()
+
+
 def note_free_request() -> None:
     for scope in active_scopes():
         if isinstance(scope, Observer):

@@ -18,6 +18,7 @@ from pydantic_ai.models.wrapper import WrapperModel
 
 from runmeter.errors import BudgetExceeded
 from runmeter.producers import Meter, Run
+from runmeter.producers.api.admission import admit
 from runmeter.producers.host.context import set_variable
 from runmeter.producers.integrations.count_once import AnnouncedCall
 from runmeter.producers.integrations.framework_calls import (
@@ -38,7 +39,6 @@ from runmeter.producers.integrations.pydantic_ai_usage import (
 )
 from runmeter.producers.integrations.scopes import Scope, ToolScope, below, finders, run_of
 from runmeter.producers.integrations.shield import call_shielded, shielded
-from runmeter.producers.integrations.unseen_requests import refuse_ahead
 
 _FALLBACK = "pydantic-ai"
 _NOT_FAILURES = (ApprovalRequired, CallDeferred, SkipToolExecution)
@@ -160,8 +160,9 @@ class _MeteredModel(WrapperModel):
 
     @shielded
     def _admit_to_batch(self) -> Run | None:
-        refuse_ahead(self._options, self._options.provider or requested_model(self).provider)
-        return run_of(below(_agent_scope.get()))
+        if run := run_of(below(_agent_scope.get())):
+            admit(run.trace)
+        return run
 
     @shielded
     def _announce(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> AnnouncedCall:
@@ -182,28 +183,34 @@ def _metered(model: Model, options: Options) -> Model:
 
 @shielded
 def _each_metered(model: Model, options: Options) -> Model | None:
-    """Each model that a `FallbackModel` tries is a call of its own.
-
-    A subclass is wrapped whole, since a copy would not keep its state between requests.
-    """
-    if type(model) is not FallbackModel:
+    """Each model that a `FallbackModel` tries is a call of its own."""
+    if not isinstance(model, FallbackModel):
         return None
-    model = copy.copy(model)
-    model.models = [_metered(member, options) for member in model.models]
+    view: FallbackModel = object.__new__(_view_type(type(model)))
+    view.__dict__ = vars(model)
+    view.models = [_metered(member, options) for member in model.models]
     if hasattr(model, "_predicates"):
-        _never_fall_back_on_refusals(model)
-    return model
+        view._predicates = _never_for_refusals(model._predicates)
+    return view
 
 
-def _never_fall_back_on_refusals(model: Any) -> None:
+@cache
+def _view_type(kind: type) -> type:
+    """A view has its own members and rules. Any other state, as of a subclass, is the model's."""
+    borrowed = {name: vars(_MeteredModel)[name] for name in ("__aenter__", "__aexit__")}
+    return type(kind.__name__, (kind,), {"__slots__": ("models", "_predicates"), **borrowed})
+
+
+def _never_for_refusals(predicates: Any) -> Any:
     """Each further model would be refused too, and the host would get a group of errors."""
-    matches = model._predicates.matches
+    matches = predicates.matches
 
     async def unless_refused(failure: object, **kwargs: Any) -> bool:
         return not isinstance(failure, BudgetExceeded) and await matches(failure, **kwargs)
 
-    model._predicates = copy.copy(model._predicates)
-    model._predicates.matches = unless_refused
+    predicates = copy.copy(predicates)
+    predicates.matches = unless_refused
+    return predicates
 
 
 @shielded

@@ -6,11 +6,12 @@ only the results.
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from runmeter.producers.api.run import Run
 from runmeter.producers.host.values import time_ms
-from runmeter.producers.integrations.attempts import counted_elsewhere
+from runmeter.producers.integrations.attempts import Attempt, counted_elsewhere
 from runmeter.producers.integrations.options import Options
 from runmeter.producers.integrations.pydantic_ai_usage import requested_model
 from runmeter.producers.integrations.shield import call_shielded, shielded
@@ -36,23 +37,31 @@ def owned_by(run: Run, request: Any) -> Any:
 async def create_batch(options: Options, model: Any, requests: Sequence[Any]) -> Any:
     if not any(isinstance(request.body, _OwnedBody) for request in requests):
         return await model.batch_create(requests)
-    began_at_ms = time_ms()
+    attempts: list[Attempt] = []
+    count = partial(_count, options, model, requests, time_ms(), attempts)
     try:
-        with counted_elsewhere():
+        with counted_elsewhere(attempts):
             batch = await model.batch_create(requests)
     except BaseException as error:
-        call_shielded(_count, options, model, requests, began_at_ms, error)
+        if attempts:
+            call_shielded(count, error)
         raise
-    call_shielded(_count, options, model, requests, began_at_ms, batch)
+    call_shielded(count, batch)
     return batch
 
 
 def _count(
-    options: Options, model: Any, requests: Sequence[Any], began_at_ms: int, outcome: Any
+    options: Options,
+    model: Any,
+    requests: Sequence[Any],
+    began_at_ms: int,
+    attempts: list[Attempt],
+    outcome: Any,
 ) -> None:
     """`outcome` is the batch, or the error that came instead."""
-    served = requested_model(model)
-    provider = options.provider or served.provider
+    served, sent = requested_model(model), attempts[-1].routed.request if attempts else None
+    # The results will come under the provider that the SDK's hook has found.
+    provider = sent.provider if sent else options.provider or served.provider
     error = outcome if isinstance(outcome, BaseException) else None
     for request in requests:
         owner = getattr(request.body, "run", None)
@@ -60,8 +69,9 @@ def _count(
         call = run.model_call(provider, served.model, service_tier="batch", at_ms=began_at_ms)
         call.attach_request(is_regional=has_regional_surcharge(served.address, served.model))
         if error is None:
-            # The id that the readers in `routes/` give its result.
             call.pending(f"{outcome.id}/{request.custom_id}")
+        elif all(attempt.was_refused_for_free for attempt in attempts):
+            call.not_billed()
         call.end(error)
         if owner is None:
             run.end(error)

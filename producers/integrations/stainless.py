@@ -11,7 +11,7 @@ from typing import Any
 from runmeter.producers.host.values import UNKNOWN
 from runmeter.producers.integrations import transport
 from runmeter.producers.integrations.attempts import RoutedRequest, counted_if_it_fails
-from runmeter.producers.integrations.count_once import note_free_request
+from runmeter.producers.integrations.count_once import cover_observers, note_free_request
 from runmeter.producers.integrations.openai_sockets import hook_sockets
 from runmeter.producers.integrations.options import Options
 from runmeter.producers.integrations.patching import (
@@ -27,6 +27,7 @@ from runmeter.producers.integrations.routes.replies import Request
 from runmeter.producers.integrations.routes.table import UNLISTED, Route, RouteTable, UnreadReply
 from runmeter.producers.integrations.shield import shielded
 from runmeter.producers.integrations.stream_usage import ask_for_usage
+from runmeter.producers.readers.fields import model_name
 from runmeter.producers.readers.providers import (
     has_regional_surcharge,
     named_aws_region,
@@ -85,6 +86,7 @@ def _mark(options: Options, client: Any, asked: Any, request: Any, hides_usage: 
     url = request.url
     path, address = url.path, url.netloc.decode()
     if address == _CLAUDE_CODE_ADDRESS:
+        cover_observers()
         return
     route, path_values = _find_route(client.__class__, request.method, path)
     if route.is_free:
@@ -98,8 +100,12 @@ def _mark(options: Options, client: Any, asked: Any, request: Any, hides_usage: 
         target := target_in({**client._custom_headers, **(asked.headers or {})})
     ):
         address, aws_region = target, named_aws_region(target) or aws_region
-    model = _deployment_in(path) or body.get("model")
-    model = model or path_values.get("model") or route.model_in(body)
+    model = body.get("model") or path_values.get("model") or route.model_in(body)
+    # Azure serves the deployment in the path. Only the body may tell that it is a router.
+    deployment = path.partition("/openai/deployments/")[2].partition("/")[0]
+    model_in_body = None
+    if deployment and model not in (deployment, "model-router"):
+        model, model_in_body = deployment, model_name(body.get("model"))
     described = Request(
         _provider(options, client, address, path),
         model,
@@ -110,6 +116,7 @@ def _mark(options: Options, client: Any, asked: Any, request: Any, hides_usage: 
         hides_usage=hides_usage,
         is_regional=has_regional_surcharge(address + path, model),
         aws_region=aws_region,
+        model_in_body=model_in_body,
     )
     if route.is_free and route.reader and not route.reader.wants(described):
         return
@@ -120,11 +127,6 @@ def _mark(options: Options, client: Any, asked: Any, request: Any, hides_usage: 
     # OpenAI's SDK retries otherwise once its HTTP client's `send` has been replaced.
     if not transport.watch_method(client.__class__, "_send_request", _marked):
         transport.watch(client._client, _MARK, _marked)
-
-
-def _deployment_in(path: str) -> str:
-    """Azure serves the deployment in the path, whatever model the body names."""
-    return path.partition("/openai/deployments/")[2].partition("/")[0]
 
 
 def _whole_body(asked: Any) -> dict[str, Any]:

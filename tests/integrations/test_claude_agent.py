@@ -286,3 +286,20 @@ async def test_pydantic_ais_model_of_claude_code_is_counted_once(meter, sent, wi
     with meter.run("host") as run:
         assert (await Agent(ClaudeAgentModel(SONNET)).run(MARKER)).output == MARKER
     assert (sent.tokens, run.turn_usage.cost_micro_usd) == ([TOKENS], COST)
+
+
+async def test_a_request_that_carries_only_a_tools_result_to_claude_code_is_no_call(meter, sent):
+    """Claude Code's own messages tell of it, though no prompt is sent."""
+    from anthropic import AsyncAnthropic
+    from httpx2 import AsyncClient, MockTransport, Response
+    from pydantic_ai import Agent
+    from pydantic_ai.models.anthropic import AnthropicModel
+    from pydantic_ai.providers.anthropic import AnthropicProvider
+
+    message = said(1, 10_000)["message"] | {"type": "message", "stop_reason": "end_turn"}
+    http = AsyncClient(transport=MockTransport(lambda _: Response(200, json=message)))
+    client = AsyncAnthropic(base_url="https://claude-agent.invalid", http_client=http)
+    meter.instrument()
+    model = AnthropicModel(SONNET, provider=AnthropicProvider(anthropic_client=client))
+    await Agent(model).run(MARKER, model_settings={"max_tokens": 10})
+    assert not sent.calls

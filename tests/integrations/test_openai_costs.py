@@ -518,3 +518,14 @@ def test_a_call_after_its_run_has_ended_is_warned_of(meter, client, caplog):
         assert "no customer" not in caplog.text
         ended.set()
     assert "so the call has no customer" in caplog.text
+
+
+def test_the_body_tells_what_a_deployments_name_and_its_reply_do_not(meter, stub, cost):
+    client = openai.AzureOpenAI(
+        azure_endpoint=stub.url, azure_deployment="ours", api_key=MARKER, api_version="1"
+    )
+    create, speak = meter.instrument(client).chat.completions.create, client.audio.speech.create
+    routed = cost(lambda: create(model="model-router", messages=ASK), Reply(extra={"model": GPT}))
+    assert routed == GPT_MICRO_USD + 14
+    sound = Reply(raw=("audio/mpeg", [b"sound"]))
+    assert cost(lambda: speak(model="tts-1", voice="alloy", input="ten letter"), sound) == 150

@@ -135,7 +135,7 @@ async def test_a_bug_of_ours_does_not_reach_the_agent(new_agent, monkeypatch, br
     assert faults.bug_count > 0
 
 
-async def test_a_subclass_of_the_fallback_keeps_its_state(sent, stub, new_agent):
+async def test_a_subclass_of_the_fallback_keeps_its_state(sent, stub, new_agent, either_source):
     class RoundRobin(FallbackModel):
         turn = 0
 

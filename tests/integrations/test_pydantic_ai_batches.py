@@ -16,6 +16,7 @@ from pydantic_ai.models.openai import OpenAIResponsesModel
 from pydantic_ai.providers.anthropic import AnthropicProvider
 from pydantic_ai.providers.openai import OpenAIProvider
 
+from runmeter import BudgetExceeded, Limit
 from runmeter.pricing.catalog import catalog_schedule
 from runmeter.producers.integrations.pydantic_ai import MeterCapability
 from tests.integrations.stub import CLAUDE, GPT, MARKER
@@ -84,9 +85,9 @@ class OpenAI(Provider):
         return {"custom_id": custom_id, "response": {"status_code": 200, "body": body}}
 
 
-async def usage_of_each(meter, model):
+async def usage_of_each(meter, model, **options):
     batching = BatchModelRequests(max_requests=len(SIZES), poll_interval=timedelta(seconds=0.01))
-    agent = Agent(model, capabilities=[batching, MeterCapability(meter)])
+    agent = Agent(model, capabilities=[batching, MeterCapability(meter, **options)])
 
     async def ask(size):
         with meter.run("host", customer=size) as run:
@@ -109,3 +110,21 @@ async def test_a_batch_that_fails_is_a_failed_call_of_each_run(meter, sent, stub
     usages = await usage_of_each(meter, provider.model(stub))
     assert [usage.unreported_model_calls for usage in usages] == [1] * len(SIZES)
     assert {call["stop_reason"] for call in sent.calls} == {"error"}
+    usages = await usage_of_each(meter, provider.model(stub), refusals_are_free=True)
+    assert [usage.cost_micro_usd for usage in usages] == [0] * len(SIZES)
+
+
+async def test_results_find_their_calls_whatever_the_capability_calls_the_provider(meter, stub):
+    usages = await usage_of_each(meter, Anthropic().model(stub), provider="gateway")
+    assert [usage.input_tokens for usage in usages] == [*SIZES]
+
+
+async def test_a_limit_counts_a_request_as_it_joins_the_batch(meter, stub):
+    batching = BatchModelRequests(
+        max_wait=timedelta(seconds=0.2), poll_interval=timedelta(seconds=0.01)
+    )
+    agent = Agent(Anthropic().model(stub), capabilities=[batching, MeterCapability(meter)])
+    with meter.run("host", limit=Limit(calls=1)):
+        runs = (agent.run(f"size-{size}") for size in SIZES)
+        outcomes = await asyncio.gather(*runs, return_exceptions=True)
+    assert sum(isinstance(each, BudgetExceeded) for each in outcomes) == len(SIZES) - 1

@@ -30,6 +30,8 @@ class Request:
     hides_usage: bool = False
     # The client's own setting, for an address that names no region.
     aws_region: str | None = None
+    # If `model` is an Azure deployment. It stands in where the reply names no model.
+    model_in_body: str | None = None
 
 
 def texts_of(*keys: str) -> tuple[tuple[re.Pattern[bytes], bytes], ...]:
@@ -124,4 +126,5 @@ class ReplyReader:
         reading = self._stream.reading(cut=cut) if self._stream else self.reading
         self.amend(reading)
         self.read_headers(reading)
+        reading.model = reading.model or self.request.model_in_body
         return reading
