@@ -77,6 +77,9 @@ async def _kafka_gaps(lives, database, findings):
             true = number > 0 and gap["missing"] is None
             unknown_from[number - 1, partition] = first
         elif true := gap["reason"] == "deleted_unread":
+            # A worker that is behind may note it only once the topic has been recreated.
+            while number and last >= lives[number].deleted_before[partition]:
+                number -= 1
             places = {(number, partition, offset) for offset in range(first, last + 1)}
             true = last < lives[number].deleted_before[partition] and not places & counted
             true &= gap["missing"] == len(places)
