@@ -17,6 +17,7 @@ class Activation(Generic[RunT]):
     """A `with` block in which a run is the current one."""
 
     __slots__ = ("_token", "outer", "run")
+    _token: Any
 
     def __init__(self, run: RunT) -> None:
         self.run: RunT | None = run
@@ -33,6 +34,8 @@ class Activation(Generic[RunT]):
         try:
             if _activation.get() is self and may_change_context(kind):
                 reset_variable(_activation, self._token)
+                # It holds the context. If that holds a copy of this, all of it would be a cycle.
+                self._token = None
                 return
         except BaseException as error:
             self.abandon()

@@ -1,6 +1,7 @@
 """The capability, with real agents."""
 
 import asyncio
+import weakref
 
 import pytest
 from pydantic_ai import Agent, DeferredToolRequests, Tool
@@ -147,3 +148,16 @@ async def test_a_subclass_of_the_fallback_keeps_its_state(sent, stub, new_agent,
     for _ in range(3):
         await agent.run(MARKER)
     assert [call["model"] for call in sent.calls] == [CLAUDE, GPT, CLAUDE]
+
+
+async def test_a_finished_run_is_freed_without_the_collector(stub, new_agent, without_collector):
+    runs = []
+
+    async def note(city: str) -> str:
+        runs.append(weakref.ref(current_run()))
+        return city
+
+    stub.will(Reply(tool=MARKER))
+    await new_agent(function=note).run(MARKER)
+    await asyncio.sleep(0)
+    assert [run() for run in runs] == [None]
