@@ -63,11 +63,12 @@ def _count(
     # The results will come under the provider that the SDK's hook has found.
     provider = sent.provider if sent else options.provider or served.provider
     error = outcome if isinstance(outcome, BaseException) else None
+    is_regional = has_regional_surcharge(served.address, served.model)
     for request in requests:
         owner = getattr(request.body, "run", None)
         run = owner or options.meter.run(provider)
         call = run.model_call(provider, served.model, service_tier="batch", at_ms=began_at_ms)
-        call.attach_request(is_regional=has_regional_surcharge(served.address, served.model))
+        call.attach_request(is_regional=is_regional)
         if error is None:
             call.pending(f"{outcome.id}/{request.custom_id}")
         elif all(attempt.was_refused_for_free for attempt in attempts):

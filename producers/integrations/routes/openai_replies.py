@@ -111,10 +111,8 @@ class CompletionReader(TextReader):
 
     def _has_uncounted_audio(self, counts: Counts) -> bool:
         """Audio has rates of its own, and some hosts do not say how many tokens were audio."""
-        modalities, messages = (
-            self.request.body.get("modalities"),
-            self.request.body.get("messages"),
-        )
+        body = self.request.body
+        modalities, messages = body.get("modalities"), body.get("messages")
         if modalities and "audio" in modalities and "output_audio_tokens" not in counts:
             return True
         if type(messages) is list and "input_audio_tokens" not in counts:

@@ -43,7 +43,7 @@ class NewPrices:
     without_customer_pico_usd: int = 0
 
 
-# This and Group never change. They are not frozen, because a frozen class is slow to make.
+# Neither this nor Group is frozen, because a frozen class is slow to make.
 @dataclass(slots=True, unsafe_hash=True)
 class ReportSums:
     """Exact sums. Tokens are None if no call had them, and the cost if nothing is priced."""
